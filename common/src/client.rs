@@ -1,0 +1,229 @@
+//! The issuer's HTTP client. Whatever is not a clear answer from an issuer comes back as
+//! UNAVAILABLE, so that no caller can take a broken proxy for a yes or for FENCED.
+
+use std::fs::File;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use ureq::http::{Request, Uri, header};
+use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
+
+use crate::disk::read_at_most;
+use crate::limits::{ANSWER_BYTES, SETTINGS_BYTES};
+use crate::wire::{self, ErrorBody, EventsPage, Grant, Lease, LeasesPage};
+use crate::{Code, Malformed, Refusal, Scope};
+
+/// Where an issuer listens: `http://` or `https://`, a host, and perhaps a path before `/v1`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct IssuerUrl(String);
+
+impl std::str::FromStr for IssuerUrl {
+    type Err = Malformed;
+
+    fn from_str(text: &str) -> Result<Self, Malformed> {
+        // The URL is shown in refusals, so it may hold no password.
+        let usable = text.parse::<Uri>().is_ok_and(|uri| {
+            matches!(uri.scheme_str(), Some("http" | "https"))
+                && uri.host().is_some_and(|host| !host.is_empty())
+        }) && !text.contains(['@', '?', '#']);
+        if !usable {
+            return Err(Malformed::new(
+                "an issuer's URL looks like http://127.0.0.1:7878 or https://fence.example.com, \
+                 with no user, password or query",
+            ));
+        }
+        Ok(Self(text.trim_end_matches('/').to_owned()))
+    }
+}
+
+impl TryFrom<String> for IssuerUrl {
+    type Error = Malformed;
+
+    fn try_from(text: String) -> Result<Self, Malformed> {
+        text.parse()
+    }
+}
+
+impl std::fmt::Display for IssuerUrl {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options<'a> {
+    pub url: &'a IssuerUrl,
+    /// A file that holds a key from `fence-issuer keygen`.
+    pub key_file: Option<&'a Path>,
+    /// PEM certificates to trust in place of the system's.
+    pub ca_file: Option<&'a Path>,
+    /// For one whole request, from the name lookup on. An acquire's `wait_ms` is added to it.
+    pub deadline: Duration,
+}
+
+pub struct Client {
+    agent: ureq::Agent,
+    url: IssuerUrl,
+    authorization: Option<String>,
+    deadline: Duration,
+}
+
+impl Client {
+    pub fn new(options: Options<'_>) -> Result<Self, Refusal> {
+        // A proof goes to the issuer and nowhere else: no proxy from the environment, no redirect.
+        let mut config = ureq::Agent::config_builder()
+            .proxy(None)
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .input_buffer_size(32 * 1024)
+            .output_buffer_size(32 * 1024)
+            .max_response_header_size(16 * 1024);
+        if options.url.0.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https:")) {
+            config =
+                config.tls_config(TlsConfig::builder().root_certs(roots(options.ca_file)?).build());
+        }
+        Ok(Self {
+            agent: config.build().into(),
+            url: options.url.clone(),
+            authorization: options.key_file.map(authorization).transpose()?,
+            deadline: options.deadline,
+        })
+    }
+
+    pub fn acquire(&self, request: &wire::Acquire) -> Result<Grant, Refusal> {
+        self.post("acquire", request, Duration::from_millis(request.wait_ms.unwrap_or(0)))
+    }
+
+    pub fn renew(&self, request: &wire::Renew) -> Result<Grant, Refusal> {
+        self.post("renew", request, Duration::ZERO)
+    }
+
+    pub fn release(&self, request: &wire::Release) -> Result<Lease, Refusal> {
+        self.post("release", request, Duration::ZERO)
+    }
+
+    /// The grant, if it is current.
+    pub fn check(&self, request: &wire::Check) -> Result<Lease, Refusal> {
+        let lease: Lease = self.post("check", request, Duration::ZERO)?;
+        if lease.token != request.token || !lease.state.is_current() {
+            return Err(self.failed("answered about something other than this grant"));
+        }
+        Ok(lease)
+    }
+
+    pub fn revoke(&self, request: &wire::Revoke) -> Result<Lease, Refusal> {
+        self.post("revoke", request, Duration::ZERO)
+    }
+
+    pub fn leases(&self, scope: Option<&Scope>, after: Option<u64>) -> Result<LeasesPage, Refusal> {
+        self.get("leases", scope, after)
+    }
+
+    pub fn events(&self, scope: Option<&Scope>, after: Option<u64>) -> Result<EventsPage, Refusal> {
+        self.get("events", scope, after)
+    }
+
+    fn get<A: DeserializeOwned>(
+        &self,
+        route: &str,
+        scope: Option<&Scope>,
+        after: Option<u64>,
+    ) -> Result<A, Refusal> {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(scope.map(|scope| ("scope", scope.as_str())));
+        query.extend_pairs(after.map(|after| ("after", after.to_string())));
+        let request = Request::get(format!("{}/v1/{route}?{}", self.url, query.finish()));
+        self.send(request, (), self.deadline)
+    }
+
+    fn post<A: DeserializeOwned>(
+        &self,
+        route: &str,
+        body: &impl Serialize,
+        wait: Duration,
+    ) -> Result<A, Refusal> {
+        let body = serde_json::to_vec(body).map_err(|error| Refusal::invalid("request", error))?;
+        let request = Request::post(format!("{}/v1/{route}", self.url))
+            .header(header::CONTENT_TYPE, "application/json");
+        self.send(request, body, self.deadline.saturating_add(wait))
+    }
+
+    fn send<A: DeserializeOwned>(
+        &self,
+        mut request: ureq::http::request::Builder,
+        body: impl ureq::AsSendBody,
+        deadline: Duration,
+    ) -> Result<A, Refusal> {
+        if let Some(value) = &self.authorization {
+            request = request.header(header::AUTHORIZATION, value);
+        }
+        let exchange = || -> Result<(u16, Vec<u8>), ureq::Error> {
+            let request = self.agent.configure_request(request.body(body)?);
+            let mut response = self.agent.run(request.timeout_global(Some(deadline)).build())?;
+            let body =
+                response.body_mut().with_config().limit(ANSWER_BYTES as u64).read_to_vec()?;
+            Ok((response.status().as_u16(), body))
+        };
+        let (status, body) = exchange().map_err(|error| match error {
+            ureq::Error::Timeout(_) => self.failed(&format!("did not answer within {deadline:?}")),
+            ureq::Error::Io(error) => self.failed(&format!("cannot be reached: {error}")),
+            other => self.failed(&format!("gave no usable answer: {other}")),
+        })?;
+        let nonsense =
+            || self.failed(&format!("answered HTTP {status}, but not as an issuer does"));
+        if status == 200 {
+            return serde_json::from_slice(&body).map_err(|_| nonsense());
+        }
+        let refusal: Refusal =
+            serde_json::from_slice::<ErrorBody>(&body).map_err(|_| nonsense())?.into();
+        if refusal.code == Code::Fenced && status != Code::Fenced.http_status() {
+            return Err(nonsense());
+        }
+        Err(refusal)
+    }
+
+    fn failed(&self, how: &str) -> Refusal {
+        Refusal::unavailable(format!("the issuer at {} {how}", self.url))
+    }
+}
+
+fn read(what: &str, path: &Path) -> Result<Vec<u8>, Refusal> {
+    File::open(path).and_then(|file| read_at_most(file, SETTINGS_BYTES)).map_err(|error| {
+        Refusal::unavailable(format!("cannot read the {what} {}: {error}", path.display()))
+    })
+}
+
+fn authorization(key_file: &Path) -> Result<String, Refusal> {
+    let content = read("key file", key_file)?;
+    let text = String::from_utf8_lossy(&content);
+    let key = text.trim_start_matches('\u{feff}').trim();
+    if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(Refusal::unavailable(format!("{} does not hold a key", key_file.display()))
+            .with_remedy("It must hold only the one line that `fence-issuer keygen` printed."));
+    }
+    Ok(format!("Bearer {key}"))
+}
+
+fn roots(ca_file: Option<&Path>) -> Result<RootCerts, Refusal> {
+    let Some(path) = ca_file else {
+        let system = rustls_native_certs::load_native_certs().certs;
+        if system.is_empty() {
+            return Ok(RootCerts::WebPki);
+        }
+        return Ok(system.iter().map(|der| Certificate::from_der(der).to_owned()).into());
+    };
+    let pem = read("CA file", path)?;
+    let certificates: Vec<Certificate<'static>> = ureq::tls::parse_pem(&pem)
+        .filter_map(|item| match item {
+            Ok(PemItem::Certificate(certificate)) => Some(certificate),
+            _ => None,
+        })
+        .collect();
+    if certificates.is_empty() {
+        return Err(Refusal::unavailable(format!("{} holds no PEM certificate", path.display())));
+    }
+    Ok(certificates.into())
+}

@@ -1,0 +1,155 @@
+//! Files that several accounts share, and the few disk operations that durability rests on.
+//!
+//! The hook runs as whoever pushes, under any umask, and admin commands often run as root. So a
+//! new file or folder takes its mode, and under root its owner, from the folder that it is made
+//! in. Otherwise one root-owned file would lock the git user out.
+
+use std::fs::{self, File, Metadata, OpenOptions, Permissions, TryLockError};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rustix::fs::OFlags;
+
+/// When written data must have reached the disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flush {
+    Now,
+    Later,
+}
+
+/// The operations that change a folder of marks. Tests swap in a disk that loses unsynced writes.
+pub trait Disk {
+    /// Creates or replaces a file. Not atomic.
+    fn write(&self, path: &Path, content: &[u8], flush: Flush) -> io::Result<()>;
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    /// Makes the names in a folder durable.
+    fn sync_folder(&self, folder: &Path) -> io::Result<()>;
+    /// Makes everything written to the folder's file system durable.
+    fn sync_everything(&self, folder: &Path) -> io::Result<()>;
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RealDisk;
+
+impl Disk for RealDisk {
+    fn write(&self, path: &Path, content: &[u8], flush: Flush) -> io::Result<()> {
+        let mut file = match create_new(path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                fs::remove_file(path)?;
+                create_new(path)
+            }
+            other => other,
+        }?;
+        file.write_all(content)?;
+        match flush {
+            Flush::Now => file.sync_all(),
+            Flush::Later => Ok(()),
+        }
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
+        File::open(folder)?.sync_all()
+    }
+
+    fn sync_everything(&self, folder: &Path) -> io::Result<()> {
+        Ok(rustix::fs::syncfs(File::open(folder)?)?)
+    }
+}
+
+pub fn parent_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Gives `file` the bits of `model`'s mode that are in `mode_mask`, and under root its owner.
+pub fn take_after(file: &File, model: &Metadata, mode_mask: u32) -> io::Result<()> {
+    if rustix::process::geteuid().is_root() {
+        fchown(file, Some(model.uid()), Some(model.gid()))?;
+    }
+    file.set_permissions(Permissions::from_mode(model.mode() & mode_mask))
+}
+
+/// Creates a file that must not exist yet, for appending.
+pub fn create_new(path: &Path) -> io::Result<File> {
+    let folder = fs::metadata(parent_of(path))?;
+    let file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(path)?;
+    take_after(&file, &folder, 0o666)?;
+    Ok(file)
+}
+
+/// Opens a file for appending, creating it if need be. A symbolic link is never followed.
+pub fn append_to(path: &Path) -> io::Result<File> {
+    let open = || {
+        OpenOptions::new()
+            .append(true)
+            .custom_flags(OFlags::NOFOLLOW.bits().cast_signed())
+            .open(path)
+    };
+    match open() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => match create_new(path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => open(),
+            created => created,
+        },
+        opened => opened,
+    }
+}
+
+/// Creates a folder unless it exists. Its parent must exist.
+pub fn create_folder(path: &Path) -> io::Result<()> {
+    match fs::create_dir(path) {
+        Ok(()) => take_after(&File::open(path)?, &fs::metadata(parent_of(path))?, 0o2777),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.is_dir() => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+/// Replaces a file atomically and durably.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let folder = parent_of(path);
+    let staged = folder.join(format!(".new-{}", crate::words::random_hex()?));
+    RealDisk
+        .write(&staged, content, Flush::Now)
+        .and_then(|()| fs::rename(&staged, path))
+        .inspect_err(|_| drop(fs::remove_file(&staged)))?;
+    RealDisk.sync_folder(folder)
+}
+
+/// Reads to the end, or fails if there is more than `max_bytes`.
+pub fn read_at_most(source: impl Read, max_bytes: usize) -> io::Result<Vec<u8>> {
+    let mut content = Vec::with_capacity(max_bytes.min(1024));
+    source.take(max_bytes as u64 + 1).read_to_end(&mut content)?;
+    if content.len() > max_bytes {
+        let problem = format!("it is over the limit of {max_bytes} bytes");
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
+    }
+    Ok(content)
+}
+
+/// Takes the kernel's exclusive lock on `file`, which lasts until the file is closed. A lock file
+/// would not do: hooks get killed, and would leave it behind.
+pub fn lock(file: &File, wait: Duration) -> io::Result<()> {
+    let deadline = Instant::now() + wait;
+    let mut pause = Duration::from_micros(200);
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(()),
+            Err(TryLockError::Error(error)) => return Err(error),
+            Err(TryLockError::WouldBlock) if Instant::now() >= deadline => {
+                let problem = format!("another process has held the lock for {wait:?}");
+                return Err(io::Error::new(io::ErrorKind::TimedOut, problem));
+            }
+            Err(TryLockError::WouldBlock) => std::thread::sleep(pause),
+        }
+        pause = (pause * 2).min(Duration::from_millis(5));
+    }
+}

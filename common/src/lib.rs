@@ -1,0 +1,22 @@
+//! What the hook, the issuer and the agent's tools must agree on: the [words](words), the
+//! [refusals](refusal), the issuer's [wire types](wire) and [client](client), and the
+//! [marks](marks) that make a stale write fail.
+//!
+//! # Limitations
+//!
+//! Linux only. [`marks`] needs a file system on which `flock`, `rename` and `fsync` keep their
+//! promises.
+
+pub mod client;
+pub mod disk;
+pub mod limits;
+pub mod marks;
+pub mod refusal;
+pub mod text;
+pub mod time;
+pub mod wire;
+pub mod words;
+
+pub use refusal::{Code, Refusal};
+pub use time::Timestamp;
+pub use words::{Holder, Malformed, Proof, RequestId, Resource, Scope, Token};

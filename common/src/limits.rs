@@ -1,0 +1,84 @@
+//! Every size, wait and retry that a user can run into. `docs/limits.md` lists the same figures.
+
+use std::time::Duration;
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+// Words
+
+/// The largest integer that every JSON reader, and Lua, holds exactly.
+pub const TOKEN_MAX: u64 = (1 << 53) - 1;
+/// Half of the token space, so that no reported floor can use the counter up.
+pub const FLOOR_MAX: u64 = 1 << 52;
+pub const SCOPE_BYTES: usize = 512;
+pub const RESOURCE_BYTES: usize = 4 * KIB;
+pub const HOLDER_BYTES: usize = 200;
+pub const SECRET_BYTES: usize = 128;
+/// 128 bits in base64, the densest alphabet that a request id may use.
+pub const REQUEST_ID_MIN_BYTES: usize = 22;
+
+// Requests
+
+pub const RESOURCES_PER_GRANT: usize = 64;
+pub const WRITES_PER_CHECK: usize = 64;
+pub const REASON_BYTES: usize = 500;
+pub const TTL_DEFAULT_MS: u64 = 120_000;
+pub const TTL_MIN_MS: u64 = 100;
+pub const TTL_MAX_MS: u64 = 24 * 3_600_000;
+pub const WAIT_MAX_MS: u64 = 3_600_000;
+pub const PAGE_DEFAULT: usize = 200;
+pub const PAGE_MAX: usize = 1000;
+/// A page ends early once its entries pass this size.
+pub const PAGE_BYTES: usize = 256 * KIB;
+/// How many entries a page may look at, so that a rare scope cannot hold up other requests.
+pub const PAGE_SCAN: usize = 2000;
+pub const ANSWER_BYTES: usize = 4 * MIB;
+
+// The issuer's public socket
+
+pub const REQUEST_HEAD_BYTES: usize = 16 * KIB;
+pub const REQUEST_HEADERS: usize = 64;
+pub const REQUEST_BODY_BYTES: usize = 64 * KIB;
+pub const CONNECTIONS: usize = 4096;
+/// For a TLS handshake, for a request from its first byte to its last, and for taking an answer.
+pub const TRANSFER_DEADLINE: Duration = Duration::from_secs(10);
+pub const IDLE_DEADLINE: Duration = Duration::from_secs(60);
+pub const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(10);
+
+// The issuer's stores
+
+pub const RETAIN_DEFAULT: Duration = Duration::from_secs(24 * 3600);
+pub const LIVE_GRANTS: usize = 500_000;
+pub const LAPSED_GRANTS: usize = 200_000;
+pub const FINISHED_GRANTS: usize = 50_000;
+pub const EVENTS: usize = 100_000;
+/// An event names at most this many resources, and counts the rest.
+pub const RESOURCES_PER_EVENT: usize = 8;
+pub const WAITERS: usize = 2048;
+/// For each step of talking to Redis. Short enough that the hook hears the cause in time.
+pub const REDIS_DEADLINE: Duration = Duration::from_millis(800);
+
+// The hook
+
+pub const CHECK_DEADLINE: Duration = Duration::from_secs(2);
+pub const MARKS_LOCK_WAIT: Duration = Duration::from_secs(5);
+/// How long a higher token waits for a lower one that is landing on the same path.
+pub const FLIGHT_WAIT: Duration = Duration::from_secs(2);
+pub const MARK_BYTES: usize = 512 * KIB;
+pub const SETTINGS_BYTES: usize = MIB;
+pub const REFS_PER_PUSH: usize = 100_000;
+pub const HOOK_INPUT_BYTES: usize = 32 * MIB;
+pub const PUSH_OPTIONS: usize = 1024;
+pub const GUARDED_PATHS: usize = 64;
+pub const TRUNKS: usize = 256;
+/// The largest commit, tag or tree that path and history rules will read.
+pub const OBJECT_BYTES: usize = 32 * MIB;
+pub const TREE_DEPTH: usize = 256;
+/// Tree entries compared for one ref.
+pub const TREE_ENTRIES: usize = 2_000_000;
+/// A refusal lists this many faults, and counts the rest.
+pub const FAULTS_SHOWN: usize = 1000;
+pub const RESOURCES_PER_DECISION: usize = 20;
+pub const DECISION_LOG_BYTES: usize = 8 * MIB;
+pub const DECISION_LOG_FILES: usize = 4;

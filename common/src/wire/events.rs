@@ -1,0 +1,69 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Holder, Resource, Scope, Timestamp, Token};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EventKind {
+    Grant,
+    Renew,
+    Lapse,
+    /// A lapsed grant was renewed.
+    Resume,
+    Release,
+    Supersede,
+    Revoke,
+    Check,
+    /// Every earlier grant ended, because the store was recovered or lost its data.
+    Recover,
+    /// A kind that a newer issuer has added.
+    #[serde(other)]
+    Unknown,
+}
+
+/// Something that happened to a grant. It never holds a proof.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    /// Rises with each event, not always by one.
+    pub id: u64,
+    pub at_ms: Timestamp,
+    pub kind: EventKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<Token>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub holder: Option<Holder>,
+    /// The grant's resources; for a partial release those given up; for a check those written.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resources: Vec<Resource>,
+    /// How many resources are left out of the list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub more_resources: Option<usize>,
+    /// For a check, `ok` or `fenced`. For a release, `ended`, `partial` or `resumable`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<String>,
+    /// For a grant, a renewal or a resume: the length of the lease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ttl_ms: Option<u64>,
+    /// For a renewal or a resume: the time since the grant or the renewal before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gap_ms: Option<u64>,
+    /// When a grant finishes: the time since it was granted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_ms: Option<u64>,
+    /// For a supersede, and for a check that it fenced: the token that took over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub winning_token: Option<Token>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// `GET /v1/events`
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EventsPage {
+    pub events: Vec<Event>,
+    /// The cursor for the next page in the same direction, unless this is the last.
+    pub next: Option<u64>,
+    pub now_ms: Timestamp,
+}

@@ -1,0 +1,20 @@
+//! The JSON that the issuer takes and gives. `docs/protocol.md` describes it for other languages.
+//!
+//! Requests refuse unknown fields, so that a misspelt `ttl_ms` cannot pass for the default.
+//! Answers allow them, so that an old client reads a newer issuer.
+
+mod answers;
+mod events;
+mod requests;
+
+pub use answers::{ErrorBody, Grant, Lease, LeasesPage, State, Waiter};
+pub use events::{Event, EventKind, EventsPage};
+pub use requests::{Acquire, Check, Credentials, Marked, Release, Renew, Revoke};
+
+/// The push option that carries the token: `git push -o fence=34`.
+pub const TOKEN_OPTION: &str = "fence";
+pub const PROOF_OPTION: &str = "fence-proof";
+/// Names a tip that the push means to throw away, under `--guard-history`.
+pub const DISCARD_OPTION: &str = "fence-discard";
+/// The hook refuses every push beneath this ref as FENCED, to show that it is running.
+pub const PROBE_REFS: &str = "refs/fence-probe/";
