@@ -67,9 +67,9 @@ pub const MARKS_LOCK_WAIT: Duration = Duration::from_secs(5);
 pub const FLIGHT_WAIT: Duration = Duration::from_secs(2);
 pub const MARK_BYTES: usize = 512 * KIB;
 pub const SETTINGS_BYTES: usize = MIB;
+/// For a push with a token. One without is bounded only by `HOOK_INPUT_BYTES`.
 pub const REFS_PER_PUSH: usize = 100_000;
-pub const HOOK_INPUT_BYTES: usize = 32 * MIB;
-pub const PUSH_OPTIONS: usize = 1024;
+pub const HOOK_INPUT_BYTES: usize = 256 * MIB;
 pub const GUARDED_PATHS: usize = 64;
 pub const TRUNKS: usize = 256;
 /// The largest commit, tag or tree that path and history rules will read.

@@ -59,6 +59,27 @@ pub struct Event {
     pub reason: Option<String>,
 }
 
+impl Event {
+    pub fn new(id: u64, at_ms: Timestamp, kind: EventKind) -> Self {
+        Self {
+            id,
+            at_ms,
+            kind,
+            token: None,
+            scope: None,
+            holder: None,
+            resources: Vec::new(),
+            more_resources: None,
+            outcome: None,
+            ttl_ms: None,
+            gap_ms: None,
+            held_ms: None,
+            winning_token: None,
+            reason: None,
+        }
+    }
+}
+
 /// `GET /v1/events`
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EventsPage {

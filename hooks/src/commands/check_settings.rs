@@ -1,0 +1,54 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use fence_common::{Refusal, disk};
+use serde_json::json;
+
+use super::Report;
+use super::location::Location;
+use crate::settings::{self, Settings};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// An edited copy [default: the file in use]
+    file: Option<PathBuf>,
+    /// If it is sound, make it the file in use, atomically
+    #[arg(long, requires = "file")]
+    apply: bool,
+    /// Show the rules that it gives for the repository of this name
+    #[arg(long, value_name = "NAME")]
+    repository: Option<String>,
+    #[command(flatten)]
+    location: Location,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Report> {
+    let in_use = || args.location.open().map(|installation| installation.state.settings_file());
+    let file = args.file.clone().map_or_else(in_use, Ok)?;
+    let invalid = |problem: String| Refusal::invalid("settings", problem);
+    let text = settings::read_text(&file).map_err(invalid)?;
+    let mut settings = Settings::parse(&text, &file).map_err(invalid)?;
+    let target = args.apply.then(in_use).transpose()?;
+    if let Some(target) = &target {
+        // Relative names in it will start from the state folder.
+        settings = Settings::parse(&text, target).map_err(invalid)?;
+    }
+    for rules in settings.all_rules() {
+        rules.client(Duration::ZERO).map_err(|refusal| invalid(refusal.cause))?;
+    }
+    let mut lines = vec![format!("{} is sound.", file.display())];
+    if let Some(target) = &target {
+        disk::replace(target, text.as_bytes())
+            .with_context(|| format!("cannot write {}", target.display()))?;
+        lines.push(format!("It is now in use, as {}.", target.display()));
+    }
+    let rules = args
+        .repository
+        .as_ref()
+        .map_or_else(|| settings.default_rules(), |name| settings.rules_for(name));
+    if args.repository.is_some() {
+        lines.extend(toml::to_string(&rules)?.lines().map(str::to_owned));
+    }
+    Ok(Report::new(json!({"ok": true, "applied": args.apply, "rules": rules}), lines))
+}

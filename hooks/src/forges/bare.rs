@@ -1,0 +1,126 @@
+//! One repository with no forge: over SSH, `git http-backend` or a local path. Its state is in
+//! `fence/` inside it, so it moves, is copied and is backed up with it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, ensure};
+
+use super::{Identity, Server, variable};
+use crate::git::{self, Account};
+use crate::install::site::{Layout, Site};
+use crate::install::{Changes, Problem, push_options};
+use crate::state::Repository;
+
+pub const STATE_FOLDER: &str = "fence";
+/// Set in the repository's own configuration, where a shared hooks folder can see it.
+const INSTALLED_KEY: &str = "fence.installed";
+
+pub fn identify(git_dir: &Path) -> Identity {
+    Identity {
+        repository: repository(git_dir),
+        user: variable("REMOTE_USER").or_else(|| variable("USER")),
+        is_forge_made: false,
+    }
+}
+
+/// Named after its folder, or for a work tree's `.git` after the work tree.
+pub fn repository(git_dir: &Path) -> Repository {
+    let name = git_dir.iter().rev().find(|part| *part != ".git").unwrap_or_default();
+    let name = name.to_string_lossy();
+    Repository { id: None, name: name.strip_suffix(".git").unwrap_or(&name).to_owned() }
+}
+
+pub fn is_fenced(git_dir: &Path) -> anyhow::Result<bool> {
+    let path = git_dir.join("config");
+    let config = gix::config::File::from_path_no_includes(path.clone(), gix::config::Source::Local)
+        .map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
+    Ok(config.string(INSTALLED_KEY).is_some())
+}
+
+/// The git folder of a repository or of its work tree.
+pub fn git_dir_of(path: &Path) -> anyhow::Result<PathBuf> {
+    let folder = path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?;
+    let git_dir = if folder.join(".git").is_dir() { folder.join(".git") } else { folder };
+    ensure!(
+        git_dir.join("HEAD").is_file() && git_dir.join("objects").is_dir(),
+        "{} is not a git repository; give the folder that agents push to, or make one with \
+         `git init --bare`",
+        path.display()
+    );
+    Ok(git_dir)
+}
+
+pub struct Bare {
+    git_dir: PathBuf,
+    account: Account,
+}
+
+impl Bare {
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let git_dir = git_dir_of(path)?;
+        Ok(Self { account: Account::owner_of(&git_dir)?, git_dir })
+    }
+
+    fn config(&self) -> std::process::Command {
+        let mut git = self.account.git_in(&self.git_dir);
+        git.arg("config");
+        git
+    }
+}
+
+impl Server for Bare {
+    fn account(&self) -> &Account {
+        &self.account
+    }
+
+    fn default_state(&self) -> PathBuf {
+        self.git_dir.join(STATE_FOLDER)
+    }
+
+    fn sites(&self) -> anyhow::Result<Vec<Site>> {
+        let configured =
+            git::lookup_path(self.config().args(["--type=path", "--get", "core.hooksPath"]))?;
+        // Receive hooks run in the git folder, so that is what a relative path starts from.
+        let hooks = self.git_dir.join(configured.unwrap_or_else(|| "hooks".into()));
+        let hooks = hooks.canonicalize().unwrap_or(hooks);
+        let is_shared = !hooks.starts_with(&self.git_dir) || hooks.iter().any(|part| part == "..");
+        let mut site = Site::new(repository(&self.git_dir).name, hooks, Layout::Plain);
+        site.shared_by = is_shared.then(|| self.git_dir.clone());
+        Ok(vec![site])
+    }
+
+    fn prepare(&self, changes: &mut Changes) -> anyhow::Result<()> {
+        if !push_options::are_on(&mut self.config())? {
+            changes.make("turn push options on", || push_options::turn_on(&mut self.config()))?;
+        }
+        Ok(())
+    }
+
+    fn activate(&self, changes: &mut Changes) -> anyhow::Result<()> {
+        if !is_fenced(&self.git_dir)? {
+            let set = || git::run(self.config().args([INSTALLED_KEY, "true"])).map(drop);
+            changes.make(format!("set {INSTALLED_KEY} in the repository"), set)?;
+        }
+        Ok(())
+    }
+
+    fn deactivate(&self, changes: &mut Changes) -> anyhow::Result<()> {
+        if is_fenced(&self.git_dir)? {
+            let unset = || git::run(self.config().args(["--unset-all", INSTALLED_KEY])).map(drop);
+            changes.make(format!("unset {INSTALLED_KEY} in the repository"), unset)?;
+        }
+        Ok(())
+    }
+
+    fn problems(&self) -> anyhow::Result<Vec<Problem>> {
+        Ok(push_options::problem(&mut self.config())?.into_iter().collect())
+    }
+
+    fn proving_ground(&self, _scratch: &Path) -> anyhow::Result<PathBuf> {
+        Ok(self.git_dir.clone())
+    }
+
+    fn locate(&self, _repository: &Repository) -> Option<PathBuf> {
+        Some(self.git_dir.clone())
+    }
+}

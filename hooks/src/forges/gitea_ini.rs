@@ -1,0 +1,98 @@
+//! Gitea's `app.ini`. We read five keys and add one, and leave every other byte alone: a general
+//! INI library would have to understand the whole of Gitea's dialect to write the file back.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use fence_common::disk;
+
+const TEMPLATE_SECTION: &str = "git.config";
+const TEMPLATE_KEY: &str = "init.templateDir";
+
+pub struct AppIni {
+    path: PathBuf,
+    text: String,
+}
+
+/// A `KEY = value` line, without quotes or a trailing comment.
+fn entry(line: &str) -> Option<(&str, &str)> {
+    let (key, value) = line.split_once('=')?;
+    let value = value.trim();
+    let quoted = ["\"\"\"", "\"", "`", "'"]
+        .into_iter()
+        .find_map(|quote| Some(value.strip_prefix(quote)?.split_once(quote)?.0));
+    Some((key.trim(), quoted.or_else(|| value.split(['#', ';']).next().map(str::trim))?))
+}
+
+impl AppIni {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let text = crate::settings::read_text(path).map_err(anyhow::Error::msg)?;
+        Ok(Self { path: path.canonicalize()?, text })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The last value of `key`. The section before any heading is "".
+    pub fn get(&self, section: &str, key: &str) -> Option<&str> {
+        let mut current = "";
+        let mut found: Option<&str> = None;
+        for line in self.text.lines().map(str::trim) {
+            if let Some((name, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+                current = if name == "DEFAULT" { "" } else { name };
+            } else if let Some((name, value)) = entry(line)
+                && current == section
+                && name.eq_ignore_ascii_case(key)
+            {
+                found = Some(value);
+            }
+        }
+        found.filter(|value| !value.is_empty())
+    }
+
+    pub fn template(&self) -> Option<&str> {
+        self.get(TEMPLATE_SECTION, TEMPLATE_KEY)
+    }
+
+    /// Gitea merges sections of one name, so appending works even if there is one already.
+    pub fn add_template(&self, folder: &Path) -> anyhow::Result<()> {
+        let lines = format!("\n[{TEMPLATE_SECTION}]\n{TEMPLATE_KEY} = `{}`\n", folder.display());
+        let file = std::fs::OpenOptions::new().append(true).open(&self.path);
+        file.and_then(|mut file| file.write_all(lines.as_bytes())).with_context(|| {
+            format!(
+                "run this as root, or add these lines to {} yourself:\n{lines}",
+                self.path.display()
+            )
+        })
+    }
+
+    pub fn remove_template(&self) -> anyhow::Result<()> {
+        let is_ours = |line: &&str| entry(line).is_some_and(|(key, _)| key == TEMPLATE_KEY);
+        let rest: String = self.text.split_inclusive('\n').filter(|line| !is_ours(line)).collect();
+        let rest = rest.strip_suffix(&format!("\n[{TEMPLATE_SECTION}]\n")).unwrap_or(&rest);
+        let mut staged = tempfile::NamedTempFile::new_in(disk::parent_of(&self.path))?;
+        staged.write_all(rest.as_bytes())?;
+        disk::take_after(staged.as_file(), &self.path.metadata()?, 0o777)?;
+        staged.as_file().sync_all()?;
+        staged.persist(&self.path)?;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_read_as_gitea_reads_them() {
+        let text = "WORK_PATH = /a ; home\r\n;ROOT = /no\n[repository]\n; ROOT = /no\nROOT=`/b#c`\n\
+                    [server]\nAPP_DATA_PATH = ; data\n[git]\nHOME_PATH = \"/d e\"\n";
+        let ini = AppIni { path: PathBuf::new(), text: text.into() };
+        assert_eq!(ini.get("", "WORK_PATH"), Some("/a"));
+        assert_eq!(ini.get("repository", "ROOT"), Some("/b#c"));
+        assert_eq!(ini.get("server", "APP_DATA_PATH"), None);
+        assert_eq!(ini.get("git", "HOME_PATH"), Some("/d e"));
+    }
+}

@@ -1,0 +1,184 @@
+//! What pre-receive tells reference-transaction, which sees no push options. It holds no proof.
+//!
+//! A note is a line of JSON, then one line for each ref that has something more to it. Git may
+//! start the hook once for every ref, so those lines are sorted and of one width: finding one
+//! takes a few reads, and a push of many refs stays linear.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use fence_common::Resource;
+use fence_common::disk::{self, Disk, Flush, RealDisk};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::process::{Liveness, ProcessKey};
+use crate::rules::tokens::Claim;
+use crate::state::State;
+
+const VERSION: u32 = 1;
+const KEY_BYTES: usize = 32;
+/// When to remove a note whose process cannot be seen from here.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub claim: Option<Claim>,
+    /// Pre-receive let it through under `warn`, and has logged that.
+    pub warned: bool,
+    /// More than one ref, so a late refusal may come after some have landed.
+    pub many_refs: bool,
+    /// The guarded paths, which [`RefNote::paths`] counts in.
+    pub paths: Vec<Resource>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RefNote {
+    /// A symbolic ref. Its target has a line of its own in the transaction.
+    pub is_alias: bool,
+    /// The guarded paths that the update changes.
+    pub paths: Vec<usize>,
+    /// A delete whose old id git will not compare, since the client gave none that exists.
+    pub is_blind_delete: bool,
+    /// For such a delete under path or history rules: the tip that they judged, or "".
+    pub judged_tip: Option<String>,
+    /// Whether the mark keeps the ref's history, and the base to keep.
+    pub keeps_history: bool,
+    pub base: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    version: u32,
+    width: usize,
+    count: usize,
+    summary: Summary,
+}
+
+/// The files of one receive-pack.
+pub struct Notes {
+    folder: PathBuf,
+    pub process: ProcessKey,
+}
+
+pub struct Note {
+    file: File,
+    header: Header,
+    lines_at: usize,
+}
+
+fn key(name: &Resource) -> String {
+    hex::encode(&Sha256::digest(name.as_str())[..KEY_BYTES / 2])
+}
+
+impl Notes {
+    pub fn of(state: &State, process: ProcessKey) -> Self {
+        Self { folder: state.notes_folder(), process }
+    }
+
+    pub fn folder(&self) -> &std::path::Path {
+        &self.folder
+    }
+
+    pub fn file(&self, extension: &str) -> PathBuf {
+        self.folder.join(format!("{}.{extension}", self.process.as_str()))
+    }
+
+    /// Not synced: a note is of no use after a crash.
+    pub fn write(&self, summary: Summary, refs: &[(Resource, RefNote)]) -> io::Result<()> {
+        let line =
+            |(name, note): &(Resource, RefNote)| Ok(key(name) + &serde_json::to_string(note)?);
+        let mut lines: Vec<String> = refs.iter().map(line).collect::<io::Result<_>>()?;
+        lines.sort_unstable();
+        let width = lines.iter().map(String::len).max().unwrap_or(0);
+        let header = Header { version: VERSION, width: width + 1, count: lines.len(), summary };
+        let mut content = serde_json::to_vec(&header)?;
+        content.push(b'\n');
+        for line in lines {
+            writeln!(content, "{line:width$}")?;
+        }
+        disk::create_folder(&self.folder)?;
+        let path = self.file("note");
+        RealDisk.write(&path, &content, Flush::Later).inspect_err(|_| drop(fs::remove_file(&path)))
+    }
+
+    pub fn read(&self) -> io::Result<Option<Note>> {
+        let file = match File::open(self.file("note")) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Ok(None);
+            }
+            file => file?,
+        };
+        let mut line: Vec<u8> = Vec::new();
+        let lines_at = BufReader::new(&file).read_until(b'\n', &mut line)?;
+        let header: Header = serde_json::from_slice(&line)?;
+        let size = header.width.checked_mul(header.count).and_then(|n| n.checked_add(lines_at));
+        if header.version != VERSION || size.map(|size| size as u64) != Some(file.metadata()?.len())
+        {
+            return Err(io::Error::other("it is cut short, or from another version of git-fence"));
+        }
+        Ok(Some(Note { file, header, lines_at }))
+    }
+
+    pub fn record_landed<'r>(&self, names: impl Iterator<Item = &'r Resource>) -> io::Result<()> {
+        let lines: String = names.map(|name| format!("{name}\n")).collect();
+        disk::append_to(&self.file("landed"))?.write_all(lines.as_bytes())
+    }
+
+    pub fn landed(&self) -> Vec<String> {
+        let text = fs::read_to_string(self.file("landed")).unwrap_or_default();
+        let names: std::collections::BTreeSet<&str> = text.lines().collect();
+        names.into_iter().map(str::to_owned).collect()
+    }
+}
+
+impl Note {
+    pub fn summary(&self) -> &Summary {
+        &self.header.summary
+    }
+
+    pub fn about(&self, name: &Resource) -> io::Result<RefNote> {
+        let (mut low, mut high) = (0, self.header.count);
+        while low < high {
+            let middle = low + (high - low) / 2;
+            let mut line = vec![0_u8; self.header.width];
+            self.file
+                .read_exact_at(&mut line, (self.lines_at + middle * self.header.width) as u64)?;
+            let (found, json) = line.split_at_checked(KEY_BYTES).ok_or(ErrorKind::InvalidData)?;
+            match found.cmp(key(name).as_bytes()) {
+                std::cmp::Ordering::Less => low = middle + 1,
+                std::cmp::Ordering::Greater => high = middle,
+                std::cmp::Ordering::Equal => return Ok(serde_json::from_slice(json)?),
+            }
+        }
+        Ok(RefNote::default())
+    }
+}
+
+/// Removes the files of pushes that are over. No hook runs after a push's last ref, so each push
+/// tidies up for those before it.
+pub fn sweep(state: &State) {
+    let (Some(me), Ok(entries)) = (ProcessKey::own(), fs::read_dir(state.notes_folder())) else {
+        return;
+    };
+    for path in entries.flatten().map(|entry| entry.path()) {
+        let is_over = match me.liveness(&path.file_stem().unwrap_or_default().to_string_lossy()) {
+            Liveness::Running => false,
+            Liveness::Gone => true,
+            Liveness::Unknown => is_older_than(&path, ABANDONED_AFTER),
+        };
+        if is_over {
+            let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+        }
+    }
+}
+
+pub fn is_older_than(path: &std::path::Path, age: Duration) -> bool {
+    let modified = path.symlink_metadata().and_then(|metadata| metadata.modified());
+    modified.is_ok_and(|time| time.elapsed().is_ok_and(|elapsed| elapsed > age))
+}

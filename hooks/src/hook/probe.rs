@@ -1,0 +1,70 @@
+//! The hook's self-test. Only a refused push proves that a hook runs, so anyone who may push can
+//! ask for one:
+//!
+//! ```text
+//! git push -o fence=1 origin :refs/fence-probe/test
+//! ```
+//!
+//! The hook does what a real push needs, as the account that real pushes run as: it reads its
+//! settings and key, writes a mark for token 2 in a scratch folder, reads it back, and judges the
+//! push by it. The push is refused whatever happens, so it leaves nothing behind.
+
+use std::path::Path;
+
+use fence_common::limits::{CHECK_DEADLINE, MARKS_LOCK_WAIT};
+use fence_common::marks::{Error, Mark, Marks};
+use fence_common::wire::PROBE_REFS;
+use fence_common::{Code, Refusal, Timestamp, Token, disk, words};
+
+use super::input::Input;
+use super::{Invocation, options, push};
+use crate::rules::tokens::{self, Claim, Write};
+use crate::settings::MarksMode;
+use crate::state::State;
+
+/// Set by the installer on a ref update of its own, to see that git runs the second hook too.
+pub const TRANSACTION_PROOF: &str = "FENCE_PROVE_TRANSACTION_HOOK";
+
+pub fn answer_transaction(phase: &str) -> Result<(), Refusal> {
+    if phase == "prepared" && std::env::var_os(TRANSACTION_PROOF).is_some() {
+        return Err(Refusal::new(Code::Fenced, "the reference-transaction hook is running"));
+    }
+    Ok(())
+}
+
+/// Returns at once unless the push is a probe.
+pub fn answer(invocation: &Invocation<'_>, input: &Input) -> Result<(), Refusal> {
+    let mut names = input.updates.iter().map(|update| &update.name);
+    let Some(name) = names.find(|name| name.as_str().starts_with(PROBE_REFS)) else {
+        return Ok(());
+    };
+    let Some(settings) = push::load_settings(invocation)? else { return Ok(()) };
+    let rules = settings.default_rules();
+    rules.client(CHECK_DEADLINE)?;
+    let planted = Mark::new(name.clone(), Token::new(2).unwrap_or(Token::MAX), Timestamp::now());
+    let mut write = Write::new(name.clone(), true);
+    write.mark = match rules.marks {
+        MarksMode::File => through_the_disk(&invocation.state, planted)?,
+        MarksMode::None => Some(planted),
+    };
+    let claim = options::from_environment()?.token.map(Claim::unchecked);
+    tokens::judge(&[write], claim.as_ref())?;
+    Err(Refusal::invalid(name.as_str(), "this name is kept for the fence's self-test"))
+}
+
+fn through_the_disk(state: &State, mark: Mark) -> Result<Option<Mark>, Error> {
+    let real = Marks::open(&state.marks_root())?;
+    rustix::fs::access(real.folder(), rustix::fs::Access::WRITE_OK)
+        .map_err(|errno| Error::io("write in", real.folder())(errno.into()))?;
+    let notes = state.notes_folder();
+    let name = disk::create_folder(&notes).and_then(|()| words::random_hex());
+    let scratch = notes.join(name.map_err(Error::io("create", &notes))?);
+    let round_trip = |folder: &Path| {
+        let marks = Marks::create(folder)?;
+        marks.lock(MARKS_LOCK_WAIT)?.put(std::slice::from_ref(&mark))?;
+        marks.get(&mark.resource)
+    };
+    let result = round_trip(&scratch);
+    let _ = std::fs::remove_dir_all(&scratch);
+    result
+}

@@ -1,0 +1,141 @@
+//! Compares again and raises the marks while git holds the refs' locks, so that a push which
+//! stalled after pre-receive is judged by the present.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::process::ExitCode;
+
+use fence_common::limits::FAULTS_SHOWN;
+use fence_common::marks::{Error, History};
+use fence_common::text::listed;
+use fence_common::{Code, Refusal};
+
+use super::flight::Flight;
+use super::input::{self, Input};
+use super::note::{Note, Notes, RefNote};
+use super::process::ProcessKey;
+use super::push::Push;
+use super::{Invocation, chain, landing, probe, undecided};
+use crate::repo::{Refs, Update};
+use crate::rules::tokens::Write;
+
+pub fn run(invocation: &Invocation<'_>) -> Result<ExitCode, Refusal> {
+    let phase = invocation.arguments.first().and_then(|phase| phase.to_str()).unwrap_or_default();
+    probe::answer_transaction(phase)?;
+    let known = matches!(phase, "prepared" | "committed" | "aborted");
+    // Anything but a push passes: gc, pack-refs, and what a forge does to refs directly.
+    let Some(process) = known.then(ProcessKey::parent_receive_pack).flatten() else {
+        return chain::run(invocation, None);
+    };
+    let notes = Notes::of(&invocation.state, process);
+    let raw = input::read()?;
+    let mut input = input::parse(&raw)?;
+    input.updates.retain(|update| invocation.stub.forge.can_guard(&update.name));
+    if phase != "prepared" {
+        finish(&notes, &input.updates, phase == "committed");
+        return chain::run(invocation, Some(&raw));
+    }
+    // The other hook goes first, so that its refusal raises no mark.
+    let verdict = chain::run(invocation, Some(&raw))?;
+    if verdict == ExitCode::SUCCESS
+        && !input.updates.is_empty()
+        && let Some(push) = Push::begin(invocation)?
+        && push.keeps_marks()
+        && push.exemption().is_none()
+    {
+        prepare(&push, &notes, &input)?;
+    }
+    Ok(verdict)
+}
+
+/// Git deletes from `packed-refs` in a transaction of its own, inside the real one, and reports
+/// that with neither an old nor a new id.
+fn has_no_ids(update: &Update) -> bool {
+    update.old.is_none() && update.new.is_none()
+}
+
+fn finish(notes: &Notes, updates: &[Update], has_landed: bool) {
+    if updates.iter().all(has_no_ids) {
+        return;
+    }
+    Flight::end(notes);
+    if has_landed && notes.read().is_ok_and(|note| note.is_some_and(|n| n.summary().many_refs)) {
+        let _ = notes.record_landed(updates.iter().map(|update| &update.name));
+    }
+}
+
+/// A push with no note carried no token, and may have stalled while its ref became guarded.
+fn prepare(push: &Push<'_>, notes: &Notes, input: &Input) -> Result<(), Refusal> {
+    let unreadable =
+        |error: io::Error| Refusal::from(Error::io("read", &notes.file("note"))(error));
+    let note = match notes.read() {
+        Ok(note) => note,
+        Err(error) => return push.refuse(unreadable(error), &[], None),
+    };
+    let summary = note.as_ref().map(Note::summary).cloned().unwrap_or_default();
+    if summary.warned {
+        return Ok(());
+    }
+    let mut writes: Vec<Write> = Vec::new();
+    let mut land = || -> Result<(), Refusal> {
+        let mut is_real = false;
+        let mut changed: BTreeSet<usize> = BTreeSet::new();
+        for update in &input.updates {
+            let about = note.as_ref().map(|note| note.about(&update.name));
+            let about = about.transpose().map_err(unreadable)?.unwrap_or_default();
+            if about.is_alias {
+                continue;
+            }
+            is_real |= !has_no_ids(update) || about.is_blind_delete;
+            changed.extend(&about.paths);
+            writes.push(write_for(update, &about));
+            require_judged_tip(push, input.hash, update, &about)?;
+        }
+        let paths = changed.into_iter().filter_map(|index| summary.paths.get(index));
+        writes.extend(paths.map(|path| Write::new(path.clone(), true)));
+        match &summary.claim {
+            Some(claim) if is_real => landing::raise(push, &mut writes, claim, Some(notes)),
+            claim => landing::compare(push, &mut writes, claim.as_ref()),
+        }
+    };
+    land().or_else(|mut refusal| {
+        let landed = notes.landed();
+        if !landed.is_empty() {
+            let names = listed(&landed, FAULTS_SHOWN);
+            refusal.details.push(format!("These refs of the push had already landed: {names}."));
+        }
+        push.refuse(refusal, &writes, summary.claim.as_ref())
+    })
+}
+
+fn write_for(update: &Update, about: &RefNote) -> Write {
+    let mut write = Write::new(update.name.clone(), false);
+    if about.keeps_history {
+        write.history =
+            History { tip: update.new.map(|id| id.to_string()), base: about.base.clone() };
+    }
+    write
+}
+
+/// Path and history rules judged a delete by the tip that the ref had then.
+fn require_judged_tip(
+    push: &Push<'_>,
+    hash: gix::hash::Kind,
+    update: &Update,
+    about: &RefNote,
+) -> Result<(), Refusal> {
+    let Some(judged) = &about.judged_tip else { return Ok(()) };
+    let tip = match update.old {
+        Some(compared_by_git) => Some(compared_by_git),
+        None => Refs::open(&push.invocation.git_dir, hash)
+            .tip(&update.name)
+            .map_err(|e| undecided(&e))?,
+    };
+    if tip.is_none() || tip == gix::ObjectId::from_hex(judged.as_bytes()).ok() {
+        return Ok(());
+    }
+    let cause = format!("{} changed while this push was waiting to delete it", update.name);
+    let mut refusal = Refusal::new(Code::Fenced, cause);
+    refusal.facts.resource = Some(update.name.clone());
+    Err(refusal)
+}

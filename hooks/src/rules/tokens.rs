@@ -1,0 +1,111 @@
+//! The fence proper: given what a push writes and what it presents, is it refused?
+
+use fence_common::limits::FAULTS_SHOWN;
+use fence_common::marks::{History, Mark};
+use fence_common::refusal::Facts;
+use fence_common::{Code, Holder, Refusal, Resource, Timestamp, Token};
+use serde::{Deserialize, Serialize};
+
+use crate::repo::split_namespace;
+
+/// A ref or a guarded path that a push changes.
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub resource: Resource,
+    /// Whether the settings guard it even without a mark.
+    pub guarded_by_rule: bool,
+    pub mark: Option<Mark>,
+    /// What its mark should remember once it lands.
+    pub history: History,
+}
+
+impl Write {
+    pub fn new(resource: Resource, guarded_by_rule: bool) -> Self {
+        Self { resource, guarded_by_rule, mark: None, history: History::default() }
+    }
+
+    pub fn is_guarded(&self) -> bool {
+        self.guarded_by_rule || self.mark.is_some()
+    }
+}
+
+/// What a push presented, and what the issuer said of it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Claim {
+    pub token: Token,
+    pub holder: Option<Holder>,
+    /// The grant's resources. With no issuer, the token is taken at its word for everything.
+    pub granted: Option<Vec<Resource>>,
+}
+
+impl Claim {
+    pub fn unchecked(token: Token) -> Self {
+        Self { token, holder: None, granted: None }
+    }
+
+    /// A ref in a namespace may be granted under the name that its clients see.
+    pub fn covers(&self, resource: &Resource) -> bool {
+        let Some(granted) = &self.granted else { return true };
+        let (_, short) = split_namespace(resource);
+        granted.iter().any(|held| held.covers(resource) || held.covers(&short))
+    }
+}
+
+/// Judges a push whole. A stale token outranks a missing grant, since it is final.
+pub fn judge(writes: &[Write], claim: Option<&Claim>) -> Result<(), Refusal> {
+    let mut faults: Vec<Refusal> = writes.iter().filter_map(|write| fault(write, claim)).collect();
+    faults.sort_by_key(|fault| fault.code != Code::Fenced);
+    combine(faults)
+}
+
+fn fault(write: &Write, claim: Option<&Claim>) -> Option<Refusal> {
+    let resource = &write.resource;
+    // NO-LEASE never shows the mark: its reader would try that number.
+    let no_lease = |cause: String| {
+        let facts = Facts { resource: Some(resource.clone()), ..Facts::default() };
+        write.is_guarded().then(|| Refusal::new(Code::NoLease, cause).with_facts(facts))
+    };
+    match (claim, &write.mark) {
+        (None, _) => no_lease(format!("{resource} is guarded, and this push carries no token")),
+        (Some(claim), _) if !claim.covers(resource) => no_lease(format!(
+            "{resource} is guarded, and the grant of token {} does not cover it",
+            claim.token
+        )),
+        (Some(claim), Some(mark)) if !claim.token.passes(mark.token) => Some(Refusal::overtaken(
+            resource,
+            claim.token,
+            mark.token,
+            mark.holder.as_ref(),
+            mark.at,
+        )),
+        (Some(_), _) => None,
+    }
+}
+
+/// The first fault, with a line for each of the others.
+pub fn combine(faults: Vec<Refusal>) -> Result<(), Refusal> {
+    let mut faults = faults.into_iter();
+    let Some(mut refusal) = faults.next() else { return Ok(()) };
+    let shown = faults.by_ref().take(FAULTS_SHOWN - 1);
+    refusal.details.extend(shown.map(|fault| format!("Also: {}.", fault.cause)));
+    if faults.len() > 0 {
+        refusal.details.push(format!("And {} more.", faults.len()));
+    }
+    Err(refusal)
+}
+
+/// The marks that must change for `writes`, which have passed [`judge`], to land.
+pub fn raised(writes: &[Write], claim: &Claim, now: Timestamp) -> Vec<Mark> {
+    let raise = |write: &Write| {
+        let mut mark = match &write.mark {
+            Some(mark) if mark.token == claim.token => mark.clone(),
+            _ => Mark {
+                holder: claim.holder.clone(),
+                ..Mark::new(write.resource.clone(), claim.token, now)
+            },
+        };
+        mark.history = write.history.clone();
+        (write.mark.as_ref() != Some(&mark)).then_some(mark)
+    };
+    writes.iter().filter(|write| claim.covers(&write.resource)).filter_map(raise).collect()
+}
