@@ -1,1 +1,18 @@
-fn main() {}
+//! Serves grants with rising tokens over HTTP, from an embedded store or from Redis.
+//!
+//! A request goes from the [`edge`], which faces clients, through tiny_http to the [`api`], which
+//! checks it, and on to the [`desk`], which gathers requests into rounds for a [`store`].
+
+mod api;
+mod claims;
+mod commands;
+mod desk;
+mod edge;
+mod keys;
+mod log;
+mod metrics;
+mod store;
+
+fn main() -> std::process::ExitCode {
+    commands::run()
+}

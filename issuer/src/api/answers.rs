@@ -1,0 +1,120 @@
+//! From a store's outcome to what the caller reads.
+
+use fence_common::refusal::Facts;
+use fence_common::time::spoken;
+use fence_common::wire::{EventsPage, Grant, LeasesPage, Waiter};
+use fence_common::{Code, Refusal, Resource, Timestamp, Token};
+
+use super::{Secret, secrets};
+use crate::edge::Answer;
+use crate::store::{Ending, Outcome, Record};
+
+const HOW_TO_WAIT: &str =
+    "Do not write to it. Acquire again with `wait_ms` to wait your turn, or do other work.";
+
+/// `waiting` is only for a page of leases.
+pub fn answer(outcome: Outcome, secret: &Secret, now: Timestamp, waiting: Vec<Waiter>) -> Answer {
+    let refusal = match outcome {
+        Outcome::Done { record } => {
+            let proof = match secret {
+                Secret::None => return Answer::json(&record.into_lease(now)),
+                Secret::Presented(proof) => proof.clone(),
+                Secret::Seed(seed) => secrets::proof(seed, &record.salt),
+            };
+            return Answer::json(&Grant::new(record.into_lease(now), proof));
+        }
+        Outcome::Leases { records, next } => {
+            let leases = records.into_iter().map(|record| record.into_lease(now)).collect();
+            return Answer::json(&LeasesPage { leases, waiting, next, now_ms: now });
+        }
+        Outcome::Events { events, next } => {
+            return Answer::json(&EventsPage { events, next, now_ms: now });
+        }
+        Outcome::Nothing => return Answer::json(&serde_json::json!({"status": "ok"})),
+        Outcome::Held { record, resource } => held(&record, resource, now),
+        Outcome::Finished { record } => finished(&record),
+        Outcome::Unknown { token } => fenced(
+            token,
+            None,
+            format!(
+                "token {token} is not a current grant: the issuer knows none with that number and proof"
+            ),
+        ),
+        Outcome::OutOfScope => {
+            Refusal::new(Code::Denied, "this key is not for the scope of that grant")
+        }
+        Outcome::RequestDiffers => Refusal::invalid(
+            "request_id",
+            "it was used for a different request; make a new one for each",
+        ),
+        Outcome::NotWider => Refusal::invalid(
+            "replaces",
+            "the new grant must be in the same scope and cover all that the old one holds",
+        ),
+        Outcome::NotWhole { resource } => Refusal::invalid(
+            "resources",
+            format!("{resource} is only part of a resource in the grant; release that as a whole"),
+        ),
+        Outcome::NotRepeated => Refusal::unavailable("it was not this request's turn"),
+        Outcome::Full => Refusal::unavailable("the issuer holds as many live grants as it can")
+            .with_remedy("Grants must be released or lapse first."),
+    };
+    Answer::refusal(refusal)
+}
+
+fn held(record: &Record, resource: Resource, now: Timestamp) -> Refusal {
+    let left = record.expires_at_ms.ms_since(now);
+    let cause = format!("{resource} is held by \"{}\" for another {}", record.holder, spoken(left));
+    let facts = Facts {
+        resource: Some(resource),
+        holder: Some(record.holder.clone()),
+        ttl_ms: Some(left),
+        ..Facts::default()
+    };
+    Refusal::new(Code::Held, cause).with_remedy(HOW_TO_WAIT).with_facts(facts)
+}
+
+/// Free for the moment, but promised to someone who asked first.
+pub fn behind(waiter: Waiter) -> Answer {
+    let names = fence_common::text::listed(&waiter.resources, 3);
+    let cause = format!(
+        "\"{}\" is ahead of you, and has waited {} for {names}",
+        waiter.holder,
+        spoken(waiter.waited_ms)
+    );
+    let facts = Facts { holder: Some(waiter.holder), ..Facts::default() };
+    Answer::refusal(Refusal::new(Code::Held, cause).with_remedy(HOW_TO_WAIT).with_facts(facts))
+}
+
+fn finished(record: &Record) -> Refusal {
+    let (token, at) = (record.token, record.finished_at_ms.unwrap_or_default());
+    let how = match record.ending.as_deref() {
+        Some(Ending::Superseded { resource, winning_token, holder }) => {
+            return Refusal::overtaken(resource, token, *winning_token, Some(holder), at);
+        }
+        Some(Ending::Outranked { resource, winning_token }) => {
+            let cause = format!(
+                "your token {token} is stale: {resource} has been written under token {winning_token}"
+            );
+            let mut refusal = fenced(token, Some(resource), cause);
+            refusal.facts.winning_token = Some(*winning_token);
+            return refusal;
+        }
+        Some(Ending::Revoked { reason }) => format!("was revoked at {at} (\"{reason}\")"),
+        Some(Ending::Released) | None => format!("was released at {at}"),
+    };
+    let names = fence_common::text::listed(&record.resources, 3);
+    fenced(
+        token,
+        record.resources.first(),
+        format!("your token {token} is stale: its grant of {names} {how}"),
+    )
+}
+
+fn fenced(token: Token, resource: Option<&Resource>, cause: String) -> Refusal {
+    Refusal::new(Code::Fenced, cause).with_facts(Facts {
+        token: Some(token),
+        resource: resource.cloned(),
+        ..Facts::default()
+    })
+}

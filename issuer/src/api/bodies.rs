@@ -1,0 +1,215 @@
+//! From raw bodies and queries to validated work. Every refusal names the field at fault.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use fence_common::limits::{
+    FLOOR_MAX, PAGE_DEFAULT, PAGE_MAX, REASON_BYTES, RESOURCES_PER_GRANT, TOKEN_MAX,
+    TTL_DEFAULT_MS, TTL_MAX_MS, TTL_MIN_MS, WAIT_MAX_MS, WRITES_PER_CHECK,
+};
+use fence_common::text::{clipped, is_unprintable};
+use fence_common::wire::{self, Credentials};
+use fence_common::words::random_hex;
+use fence_common::{Refusal, Resource};
+use serde::de::DeserializeOwned;
+
+use super::{Secret, Task, secrets};
+use crate::store::{Op, Page, Wanted};
+
+/// Shorter than any proof or key, so that one sent in the wrong place is not sent back.
+const NAME_BYTES: usize = 24;
+
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    // serde would also take an array, field by field.
+    if body.trim_ascii_start().first() != Some(&b'{') {
+        return Err(Refusal::invalid("body", "it must be a JSON object"));
+    }
+    serde_json::from_slice(body).map_err(|error| {
+        let not_json = || Refusal::invalid("body", format!("it is not valid JSON: {error}"));
+        // Tracking the path costs time, so only a request that has failed pays for it.
+        match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(
+            body,
+        )) {
+            Err(located) if serde_json::from_slice::<serde::de::IgnoredAny>(body).is_ok() => {
+                field_error(&located)
+            }
+            _ => not_json(),
+        }
+    })
+}
+
+fn field_error(error: &serde_path_to_error::Error<serde_json::Error>) -> Refusal {
+    let message = error.inner().to_string();
+    let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);
+    let mut path = error.path().to_string();
+    if let Some(name) = ["missing field `", "duplicate field `"]
+        .iter()
+        .find_map(|start| message.strip_prefix(start))
+    {
+        let name = name.trim_end_matches('`');
+        path = if path == "." { name.to_owned() } else { format!("{path}.{name}") };
+    }
+    // serde's own words repeat the value, which may be a secret.
+    let expected = message.rsplit_once(", expected ").map(|(_, expected)| match expected {
+        "u64" => "a whole number, 0 or more",
+        "a sequence" => "a list",
+        expected if expected.starts_with("struct") => "an object",
+        expected => expected,
+    });
+    let problem = match (message.split([' ', ':']).next(), expected) {
+        (Some("missing"), _) => "it is required".to_owned(),
+        (Some("duplicate"), _) => "it is given twice".to_owned(),
+        (Some("unknown"), Some(expected)) => format!("there is no such field; expected {expected}"),
+        (Some("invalid"), Some(expected)) => format!("it must be {expected}"),
+        _ => message.to_owned(),
+    };
+    Refusal::invalid(clipped(&path, NAME_BYTES), problem)
+}
+
+fn within(
+    field: &str,
+    value: Option<u64>,
+    range: RangeInclusive<u64>,
+) -> Result<Option<u64>, Refusal> {
+    match value {
+        Some(value) if !range.contains(&value) => Err(Refusal::invalid(
+            field,
+            format!("it must be from {} to {}", range.start(), range.end()),
+        )),
+        value => Ok(value),
+    }
+}
+
+/// Sorted, without those that another of them covers.
+fn resource_set(mut resources: Vec<Resource>) -> Result<Vec<Resource>, Refusal> {
+    if !(1..=RESOURCES_PER_GRANT).contains(&resources.len()) {
+        let problem =
+            format!("give 1 to {RESOURCES_PER_GRANT}; one resource covers every name beneath it");
+        return Err(Refusal::invalid("resources", problem));
+    }
+    resources.sort();
+    let mut set: Vec<Resource> = Vec::with_capacity(resources.len());
+    for resource in resources {
+        if !set.iter().any(|wider| wider.covers(&resource)) {
+            set.push(resource);
+        }
+    }
+    Ok(set)
+}
+
+pub fn acquire(body: &[u8]) -> Result<Task, Refusal> {
+    let request: wire::Acquire = parse(body)?;
+    let resources = resource_set(request.resources)?;
+    let ttl_ms =
+        within("ttl_ms", request.ttl_ms, TTL_MIN_MS..=TTL_MAX_MS)?.unwrap_or(TTL_DEFAULT_MS);
+    let wait =
+        Duration::from_millis(within("wait_ms", request.wait_ms, 0..=WAIT_MAX_MS)?.unwrap_or(0));
+    let random =
+        || random_hex().map_err(|error| Refusal::unavailable(format!("no randomness: {error}")));
+    let request_id = request.request_id.as_ref().map(|id| id.expose());
+    let (seed, salt) = (request_id.map_or_else(random, |id| Ok(id.to_owned()))?, random()?);
+    // `wait_ms` is left out, so that a retry may wait for what is left of its time.
+    let fingerprint = request_id.map(|_| {
+        let numbers =
+            format!("{ttl_ms} {}", request.replaces.as_ref().map_or(0, |old| old.token.get()));
+        let fixed = [request.scope.as_str(), request.holder.as_str(), &numbers];
+        secrets::fingerprint(fixed.into_iter().chain(resources.iter().map(Resource::as_str)))
+    });
+    let wanted = Wanted {
+        proof_hash: secrets::proof_hash(&secrets::proof(&seed, &salt)),
+        request_key: request_id.map(secrets::request_key),
+        replaces: request.replaces.as_ref().map(secrets::presented),
+        scope: request.scope,
+        holder: request.holder,
+        resources,
+        ttl_ms,
+        salt,
+        fingerprint,
+        repeat_only: false,
+    };
+    Ok(Task { wait, ..Task::new(Op::Acquire(wanted), Secret::Seed(seed)) })
+}
+
+pub fn renew(body: &[u8]) -> Result<Task, Refusal> {
+    let wire::Renew { token, proof, ttl_ms } = parse(body)?;
+    let ttl_ms = within("ttl_ms", ttl_ms, TTL_MIN_MS..=TTL_MAX_MS)?;
+    let credentials = Credentials { token, proof };
+    Ok(Task::new(
+        Op::Renew { grant: secrets::presented(&credentials), ttl_ms },
+        Secret::Presented(credentials.proof),
+    ))
+}
+
+pub fn release(body: &[u8]) -> Result<Task, Refusal> {
+    let wire::Release { token, proof, resources, resumable } = parse(body)?;
+    let (resources, resumable) =
+        (resources.map(resource_set).transpose()?, resumable == Some(true));
+    if resumable && resources.is_some() {
+        return Err(Refusal::invalid(
+            "resumable",
+            "it lapses the whole grant, so leave `resources` out",
+        ));
+    }
+    let grant = secrets::presented(&Credentials { token, proof });
+    Ok(Task::new(Op::Release { grant, resources, resumable }, Secret::None))
+}
+
+pub fn check(body: &[u8]) -> Result<Task, Refusal> {
+    let wire::Check { token, proof, floor, marked, writes } = parse(body)?;
+    let writes = writes.unwrap_or_default();
+    if writes.len() > WRITES_PER_CHECK {
+        return Err(Refusal::invalid("writes", format!("give at most {WRITES_PER_CHECK}")));
+    }
+    // A wild mark must not use the counter up, nor turn a sound check into an error.
+    let floor = floor.map(|floor| if floor <= FLOOR_MAX { floor } else { 0 });
+    let grant = secrets::presented(&Credentials { token, proof });
+    Ok(Task::new(Op::Check { grant, floor, marked, writes }, Secret::None))
+}
+
+pub fn revoke(body: &[u8]) -> Result<Task, Refusal> {
+    let wire::Revoke { token, reason } = parse(body)?;
+    if reason.trim().is_empty() || reason.len() > REASON_BYTES || reason.chars().any(is_unprintable)
+    {
+        return Err(Refusal::invalid(
+            "reason",
+            format!("give one line of 1 to {REASON_BYTES} bytes"),
+        ));
+    }
+    Ok(Task::new(Op::Revoke { token, reason }, Secret::None))
+}
+
+pub fn page(query: &str, op: fn(Page) -> Op) -> Result<Task, Refusal> {
+    let mut page = Page { limit: PAGE_DEFAULT, ..Page::default() };
+    for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+        let number = |range: RangeInclusive<u64>| {
+            within(&name, Some(value.parse().unwrap_or(u64::MAX)), range)
+        };
+        match name.as_ref() {
+            "scope" if value.is_empty() => {}
+            "scope" => {
+                page.scope =
+                    Some(value.parse().map_err(|problem| Refusal::invalid("scope", problem))?)
+            }
+            "after" => page.after = number(0..=TOKEN_MAX)?,
+            "before" => page.before = number(0..=TOKEN_MAX)?,
+            "limit" => {
+                page.limit =
+                    number(1..=PAGE_MAX as u64)?.map_or(PAGE_DEFAULT, |limit| limit as usize)
+            }
+            other => {
+                let problem = "there is no such parameter; expected scope, after, before or limit";
+                return Err(Refusal::invalid(clipped(other, NAME_BYTES), problem));
+            }
+        }
+    }
+    let (has_before, has_after) = (page.before.is_some(), page.after.is_some());
+    let op = op(page);
+    if has_before && (has_after || matches!(op, Op::Leases(_))) {
+        return Err(Refusal::invalid(
+            "before",
+            "it is for events only, and not together with `after`",
+        ));
+    }
+    Ok(Task::new(op, Secret::None))
+}

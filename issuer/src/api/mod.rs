@@ -1,0 +1,182 @@
+//! The routes: from an HTTP request to work for the desk, and from its outcome to an answer.
+
+mod access;
+pub mod answers;
+mod bodies;
+pub mod secrets;
+
+use std::time::Duration;
+
+use fence_common::{Code, Proof, Refusal};
+
+use crate::edge::{Answer, Incoming};
+use crate::keys::{Keys, Role};
+use crate::store::{Command, Op};
+
+const JSON: &str = "application/json";
+const ANY_KEY: &[Role] = &[Role::Agent, Role::Hook, Role::Admin];
+const HOLDERS: &[Role] = &[Role::Agent, Role::Admin];
+
+enum Handler {
+    Post(fn(&[u8]) -> Result<Task, Refusal>),
+    Page(fn(crate::store::Page) -> Op),
+    Health,
+    Metrics,
+    Asset(&'static str, &'static str),
+}
+
+struct Route {
+    path: &'static str,
+    /// Whose keys open it. Empty if it needs none.
+    roles: &'static [Role],
+    handler: Handler,
+}
+
+const fn route(path: &'static str, roles: &'static [Role], handler: Handler) -> Route {
+    Route { path, roles, handler }
+}
+
+const ROUTES: &[Route] = &[
+    route("/v1/acquire", HOLDERS, Handler::Post(bodies::acquire)),
+    route("/v1/renew", HOLDERS, Handler::Post(bodies::renew)),
+    route("/v1/release", HOLDERS, Handler::Post(bodies::release)),
+    route("/v1/check", ANY_KEY, Handler::Post(bodies::check)),
+    route("/v1/revoke", &[Role::Admin], Handler::Post(bodies::revoke)),
+    route("/v1/leases", ANY_KEY, Handler::Page(Op::Leases)),
+    route("/v1/events", ANY_KEY, Handler::Page(Op::Events)),
+    route("/metrics", ANY_KEY, Handler::Metrics),
+    route("/healthz", &[], Handler::Health),
+    route("/openapi.json", &[], Handler::Asset(JSON, include_str!("../../assets/openapi.json"))),
+    route(
+        "/",
+        &[],
+        Handler::Asset("text/html; charset=utf-8", include_str!("../../assets/status.html")),
+    ),
+    route(
+        "/status.css",
+        &[],
+        Handler::Asset("text/css; charset=utf-8", include_str!("../../assets/status.css")),
+    ),
+    route(
+        "/status.js",
+        &[],
+        Handler::Asset("text/javascript; charset=utf-8", include_str!("../../assets/status.js")),
+    ),
+];
+
+impl Route {
+    fn method(&self) -> &'static str {
+        if matches!(self.handler, Handler::Post(_)) { "POST" } else { "GET" }
+    }
+}
+
+/// Work for the store, and what its answer will need that the store must not see.
+pub struct Task {
+    pub command: Command,
+    pub secret: Secret,
+    /// How long an acquire may wait for its resources.
+    pub wait: Duration,
+}
+
+pub enum Secret {
+    None,
+    /// The caller's own proof, which the answer repeats.
+    Presented(Proof),
+    /// What the proof of a new grant is derived from.
+    Seed(String),
+}
+
+impl Task {
+    pub fn new(op: Op, secret: Secret) -> Self {
+        Self { command: Command { op, scopes: Default::default() }, secret, wait: Duration::ZERO }
+    }
+}
+
+pub enum Routed {
+    Answer(Answer),
+    Task(Box<Task>),
+    Metrics,
+}
+
+/// The route's name for the metrics, and what to do.
+pub fn dispatch(request: &Incoming, keys: Option<&Keys>) -> (&'static str, Routed) {
+    let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
+    let Some(route) = ROUTES.iter().find(|route| route.path == path) else {
+        let refusal =
+            Refusal::invalid("path", "there is no such route").with_remedy("See /openapi.json.");
+        return ("other", Routed::Answer(Answer::refusal(refusal).with_status(404)));
+    };
+    (route.path, handle(route, request, query, keys).unwrap_or_else(Routed::Answer))
+}
+
+fn handle(
+    route: &Route,
+    request: &Incoming,
+    query: &str,
+    keys: Option<&Keys>,
+) -> Result<Routed, Answer> {
+    if request.method != route.method() {
+        let refusal =
+            Refusal::invalid("method", format!("{} takes {}", route.path, route.method()));
+        return Err(Answer {
+            allow: Some(route.method()),
+            ..Answer::refusal(refusal).with_status(405)
+        });
+    }
+    let caller = access::caller(request, route.roles, keys)?;
+    let mut task = match route.handler {
+        Handler::Asset(content_type, content) => {
+            return Ok(Routed::Answer(Answer::ok(content_type, content.into())));
+        }
+        Handler::Metrics => return Ok(Routed::Metrics),
+        Handler::Health => Task::new(Op::Ping, Secret::None),
+        Handler::Post(parse) => parse(&request.body).map_err(Answer::refusal)?,
+        Handler::Page(op) => bodies::page(query, op).map_err(Answer::refusal)?,
+    };
+    let denied = |cause: String| Answer::refusal(Refusal::new(Code::Denied, cause));
+    let scope = match &task.command.op {
+        Op::Check { floor: Some(_), .. } if caller.role == Role::Agent => {
+            return Err(denied("only a hook or admin key may send `floor`".into()));
+        }
+        Op::Acquire(wanted) => Some(&wanted.scope),
+        Op::Leases(page) | Op::Events(page) => page.scope.as_ref(),
+        _ => None,
+    };
+    if let Some(scope) = scope.filter(|scope| !caller.scopes.include(Some(scope))) {
+        return Err(denied(format!("this key is not for the scope {scope}")));
+    }
+    task.command.scopes = caller.scopes;
+    Ok(Routed::Task(Box::new(task)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn the_openapi_document_lists_exactly_the_routes() {
+        let spec: serde_json::Value =
+            serde_json::from_str(include_str!("../../assets/openapi.json")).unwrap();
+        let documented: BTreeSet<_> = spec["paths"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .flat_map(|(path, item)| {
+                item.as_object().unwrap().iter().map(|(method, operation)| {
+                    (
+                        path.clone(),
+                        method.to_uppercase(),
+                        operation["security"] == serde_json::json!([]),
+                    )
+                })
+            })
+            .collect();
+        let served = ROUTES
+            .iter()
+            .map(|r| (r.path.to_owned(), r.method().to_owned(), r.roles.is_empty()))
+            .collect();
+        assert_eq!(documented, served);
+    }
+}

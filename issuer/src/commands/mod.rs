@@ -1,0 +1,60 @@
+//! The subcommands, one file each.
+
+mod keygen;
+mod leases;
+mod options;
+mod recover;
+mod revoke;
+mod serve;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use fence_common::Refusal;
+use fence_common::text::printable;
+
+/// Serves grants with rising tokens over HTTP, for the git-fence hook to hold pushes to.
+#[derive(Parser)]
+#[command(name = "fence-issuer", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the issuer
+    Serve(serve::Args),
+    /// Make a key, print it once, and add its hash to a keys file
+    Keygen(keygen::Args),
+    /// List the current grants, and who waits
+    Leases(leases::Args),
+    /// End someone's grant
+    Revoke(revoke::Args),
+    /// After a restore: end every grant, and raise the counter
+    Recover(recover::Args),
+}
+
+pub fn run() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Serve(args) => serve::run(&args),
+        Command::Keygen(args) => keygen::run(&args),
+        Command::Leases(args) => leases::run(&args),
+        Command::Revoke(args) => revoke::run(&args),
+        Command::Recover(args) => recover::run(&args),
+    };
+    crate::log::flush();
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let (message, code) = match error.downcast::<Refusal>() {
+        Ok(refusal) => (refusal.to_string(), refusal.code.exit_code()),
+        Err(error) => (format!("error: {}", printable(&format!("{error:#}"))), 1),
+    };
+    let _ = writeln!(std::io::stderr(), "{message}");
+    ExitCode::from(code)
+}
+
+/// Not `println!`, which panics when its reader has gone.
+fn print(line: &str) -> std::io::Result<()> {
+    writeln!(std::io::stdout(), "{}", printable(line))
+}

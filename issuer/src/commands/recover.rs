@@ -1,0 +1,30 @@
+use fence_common::limits::{FLOOR_MAX, RETAIN_DEFAULT};
+
+use super::options::StoreOptions;
+use crate::store::{Command, Op};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A number at or above every token ever given out. Too high does no harm
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=FLOOR_MAX))]
+    floor: u64,
+    /// Print JSON instead of text
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    store: StoreOptions,
+}
+
+/// Works on the store itself, so that a restored one need not serve a single stale answer first.
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let recover = Command { op: Op::Recover { floor: args.floor }, scopes: Default::default() };
+    args.store.open(RETAIN_DEFAULT)?.run(&[&recover])?;
+    let line = match args.json {
+        true => serde_json::json!({"floor": args.floor}).to_string(),
+        false => format!(
+            "Every earlier grant has ended, and every new token will be above {}.",
+            args.floor
+        ),
+    };
+    Ok(super::print(&line)?)
+}

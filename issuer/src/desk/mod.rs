@@ -1,0 +1,273 @@
+//! The one thread that talks to the store. It takes every request that has arrived, runs them as
+//! one round, and answers. While a round waits for its sync the next one gathers, so a lone client
+//! pays for one sync and a crowd shares it, with no timer and no lock.
+
+mod queue;
+
+use std::time::{Duration, Instant};
+
+use fence_common::{Refusal, Timestamp};
+use queue::{Obstacle, Queue, Ticket};
+
+use crate::api::{self, Routed, Secret, Task, answers};
+use crate::edge::{Answer, Backend, Responder};
+use crate::keys::Keys;
+use crate::log;
+use crate::metrics::Metrics;
+use crate::store::{Command, Op, Outcome, Round, Store};
+
+/// The most requests, and the most waiters, in one round.
+const ROUND: usize = 256;
+/// How often the store is asked what has lapsed, or been released at another issuer.
+const TICK_WITH_WAITERS: Duration = Duration::from_millis(20);
+const TICK: Duration = Duration::from_millis(500);
+
+pub struct Job {
+    route: &'static str,
+    task: Box<Task>,
+    /// `None` for the desk's own work.
+    responder: Option<Responder>,
+}
+
+pub struct Desk {
+    backend: Backend,
+    store: Box<dyn Store>,
+    keys: Option<Keys>,
+    queue: Queue,
+    most_waiters: usize,
+    scanned_at: Instant,
+    metrics: Metrics,
+    /// So that an outage is logged once.
+    last_failure: Option<String>,
+}
+
+/// One command in a round, and the waiter that is ahead of it, if one is.
+enum Turn {
+    Now(Job, Option<fence_common::wire::Waiter>),
+    Waiting(Ticket, Option<Ticket>),
+}
+
+impl Desk {
+    pub fn new(
+        backend: Backend,
+        store: Box<dyn Store>,
+        keys: Option<Keys>,
+        most_waiters: usize,
+    ) -> Self {
+        let (queue, metrics) = Default::default();
+        Self {
+            backend,
+            store,
+            keys,
+            queue,
+            most_waiters,
+            scanned_at: Instant::now(),
+            metrics,
+            last_failure: None,
+        }
+    }
+
+    /// Serves until the edge has stopped.
+    pub fn run(mut self) {
+        loop {
+            let is_last = self.backend.is_stopped();
+            let patience = match self.queue.len() {
+                _ if is_last || self.queue.has_awake() => Duration::ZERO,
+                0 => TICK,
+                _ => TICK_WITH_WAITERS,
+            };
+            let turns = self.gather(patience);
+            self.serve(turns);
+            if is_last {
+                return self.store.close();
+            }
+        }
+    }
+
+    fn gather(&mut self, patience: Duration) -> Vec<Turn> {
+        let requests = self.backend.receive(patience, ROUND);
+        if let Some(keys) = &mut self.keys {
+            keys.reload_if_changed();
+        }
+        let abandon = |token| Job {
+            route: "",
+            task: Task::new(Op::Abandon { token }, Secret::None).into(),
+            responder: None,
+        };
+        let mut turns: Vec<Turn> =
+            self.backend.undelivered().map(|token| Turn::Now(abandon(token), None)).collect();
+        for (request, responder) in requests {
+            let (route, routed) = api::dispatch(&request, self.keys.as_ref());
+            match routed {
+                Routed::Answer(answer) => self.reply(route, Some(responder), answer),
+                Routed::Metrics => {
+                    self.metrics.waiters = self.queue.len();
+                    let answer =
+                        Answer::ok("text/plain; version=0.0.4", self.metrics.render().into());
+                    self.reply(route, Some(responder), answer);
+                }
+                Routed::Task(task) => {
+                    turns.extend(self.admit(Job { route, task, responder: Some(responder) }))
+                }
+            }
+        }
+        if self.scanned_at.elapsed() >= TICK_WITH_WAITERS {
+            let now = Instant::now();
+            self.queue.wake_those(|waiter| waiter.deadline() <= now || is_gone(&waiter.job));
+            self.scanned_at = now;
+        }
+        for ticket in self.queue.take_awake(ROUND) {
+            turns.extend(self.turn_for(ticket));
+        }
+        turns
+    }
+
+    fn admit(&mut self, mut job: Job) -> Option<Turn> {
+        if job.task.wait.is_zero() {
+            let ahead = job.wanted().and_then(|wanted| self.queue.ahead_of(wanted, Ticket::MAX));
+            set_repeat_only(&mut job, ahead.is_some());
+            return Some(Turn::Now(job, ahead.and_then(|ticket| self.queue.describe(ticket))));
+        }
+        if self.queue.len() >= self.most_waiters {
+            let cause = format!(
+                "{} acquires are waiting at this issuer, which is its limit",
+                self.most_waiters
+            );
+            self.reply(job.route, job.responder, Answer::refusal(Refusal::unavailable(cause)));
+        } else {
+            self.queue.join(job);
+        }
+        None
+    }
+
+    fn turn_for(&mut self, ticket: Ticket) -> Option<Turn> {
+        let job = &self.queue.get(ticket)?.job;
+        if is_gone(job) {
+            self.queue.leave(ticket);
+            return None;
+        }
+        let ahead = self.queue.ahead_of(job.wanted()?, ticket);
+        set_repeat_only(&mut self.queue.get_mut(ticket)?.job, ahead.is_some());
+        Some(Turn::Waiting(ticket, ahead))
+    }
+
+    fn serve(&mut self, turns: Vec<Turn>) {
+        let commands: Vec<&Command> = turns
+            .iter()
+            .filter_map(|turn| match turn {
+                Turn::Now(job, _) => Some(&job.task.command),
+                Turn::Waiting(ticket, _) => {
+                    self.queue.get(*ticket).map(|waiter| &waiter.job.task.command)
+                }
+            })
+            .collect();
+        let started = Instant::now();
+        let Round { now, outcomes, events, freed, counts } = match self.store.run(&commands) {
+            Ok(round) => round,
+            Err(refusal) => return self.fail(turns, &refusal),
+        };
+        if !turns.is_empty() {
+            self.metrics.time_round(started.elapsed());
+        }
+        if self.last_failure.take().is_some() {
+            log::info("the store is answering again");
+        }
+        self.metrics.counts = Some(counts);
+        self.metrics.count_events(&events);
+        for (turn, outcome) in turns.into_iter().zip(outcomes) {
+            match turn {
+                Turn::Now(job, ahead) => self.conclude(job, outcome, ahead, now),
+                Turn::Waiting(ticket, ahead) => self.settle(ticket, ahead, outcome, now),
+            }
+        }
+        match freed {
+            Some(tokens) => {
+                tokens.into_iter().for_each(|token| self.queue.wake(Obstacle::Grant(token)))
+            }
+            None => self.queue.wake_those(|_| true),
+        }
+        log::events(&events);
+    }
+
+    /// Puts a waiter back to sleep, or gives it its answer.
+    fn settle(&mut self, ticket: Ticket, ahead: Option<Ticket>, outcome: Outcome, now: Timestamp) {
+        let obstacle = match &outcome {
+            Outcome::Held { record, .. } => Some(Obstacle::Grant(record.token)),
+            Outcome::NotRepeated => ahead.map(Obstacle::Waiter),
+            _ => None,
+        };
+        let in_front = ahead.and_then(|ahead| self.queue.describe(ahead));
+        // If the one ahead has just left, one more try will say what is in the way now.
+        let has_moved_up = ahead.is_some() && in_front.is_none();
+        let Some(waiter) = self.queue.get_mut(ticket) else { return };
+        if let Some(obstacle) =
+            obstacle.filter(|_| has_moved_up || Instant::now() < waiter.deadline())
+        {
+            waiter.job.responder =
+                waiter.job.responder.take().map(|responder| self.backend.park(responder));
+            self.queue.put_to_sleep(ticket, obstacle);
+        } else if let Some(waiter) = self.queue.leave(ticket) {
+            self.conclude(waiter.job, outcome, in_front, now);
+        }
+    }
+
+    fn conclude(
+        &mut self,
+        mut job: Job,
+        outcome: Outcome,
+        ahead: Option<fence_common::wire::Waiter>,
+        now: Timestamp,
+    ) {
+        let Command { op, scopes } = &job.task.command;
+        let waiting = match op {
+            Op::Leases(page) if page.after.is_none() => {
+                self.queue.visible(page.scope.as_ref(), scopes, page.limit)
+            }
+            _ => Vec::new(),
+        };
+        // A repeated request shares its grant with the first, and must not give that up.
+        if let (Op::Acquire(wanted), Outcome::Done { record }, Some(responder)) =
+            (op, &outcome, &mut job.responder)
+            && record.salt == wanted.salt
+        {
+            self.backend.report_if_undelivered(responder, record.token);
+        }
+        let answer = match (outcome, ahead) {
+            (Outcome::NotRepeated, Some(waiter)) => answers::behind(waiter),
+            (outcome, _) => answers::answer(outcome, &job.task.secret, now, waiting),
+        };
+        self.reply(job.route, job.responder, answer);
+    }
+
+    /// Also answers whoever arrived during the failed round, who would otherwise wait for two.
+    fn fail(&mut self, mut turns: Vec<Turn>, refusal: &Refusal) {
+        if self.last_failure.replace(refusal.cause.clone()).as_ref() != Some(&refusal.cause) {
+            log::error(&refusal.cause);
+        }
+        self.metrics.counts = None;
+        turns.extend(self.gather(Duration::ZERO));
+        let now = turns
+            .into_iter()
+            .filter_map(|turn| if let Turn::Now(job, _) = turn { Some(job) } else { None });
+        for job in now.chain(self.queue.drain()) {
+            self.reply(job.route, job.responder, Answer::refusal(refusal.clone()));
+        }
+    }
+
+    fn reply(&mut self, route: &'static str, responder: Option<Responder>, answer: Answer) {
+        if let Some(responder) = responder {
+            self.metrics.count_request(route, answer.status);
+            responder.send(answer);
+        }
+    }
+}
+
+fn is_gone(job: &Job) -> bool {
+    job.responder.as_ref().is_some_and(Responder::is_gone)
+}
+
+fn set_repeat_only(job: &mut Job, repeat_only: bool) {
+    if let Op::Acquire(wanted) = &mut job.task.command.op {
+        wanted.repeat_only = repeat_only;
+    }
+}

@@ -1,0 +1,156 @@
+//! Owns the public socket: TLS, a cap on connections, deadlines, size limits and framing.
+//!
+//! tiny_http must not face clients. It has no timeouts and no limits, aborts on a huge
+//! `Content-Length`, and stops accepting for good when file descriptors run out. So it listens on
+//! a private socket, and the edge passes it only whole, valid requests, rewritten in one form.
+
+mod answer;
+mod backend;
+mod client;
+mod framing;
+mod pool;
+mod roster;
+pub mod tls;
+
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+pub use answer::Answer;
+use anyhow::Context;
+pub use backend::{Backend, Incoming, Responder};
+use fence_common::limits::{CONNECTIONS, SHUTDOWN_DEADLINE, TRANSFER_DEADLINE};
+use pool::Pool;
+use roster::Roster;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_rustls::TlsAcceptor;
+
+/// Requests that can be with tiny_http at once. Each takes a thread and three descriptors.
+const POOL: usize = 96;
+/// Descriptors for the store, the logs, the keys file and the runtime.
+const RESERVED_FILES: usize = 24;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(1);
+
+/// What every connection's task shares.
+struct Shared {
+    pool: Pool,
+    roster: Roster,
+    tls: Option<TlsAcceptor>,
+}
+
+pub struct Edge {
+    runtime: Runtime,
+    listener: TcpListener,
+    stop_signals: [Signal; 2],
+    shared: Shared,
+    most_connections: usize,
+}
+
+impl Edge {
+    pub fn bind(address: SocketAddr, tls: Option<TlsAcceptor>) -> anyhow::Result<(Self, Backend)> {
+        let files = raise_file_limit().saturating_sub(RESERVED_FILES);
+        let pool_size = (files / 10).clamp(1, POOL);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let _inside = runtime.enter();
+        let listener = listen(address)
+            .with_context(|| format!("cannot listen on {address}; give --listen another"))?;
+        let (backend, pool) =
+            backend::start(pool_size).context("cannot start the private HTTP server")?;
+        // Keys reload by themselves, so the SIGHUP of a `reload` only has to be survived.
+        drop(signal(SignalKind::hangup())?);
+        let edge = Self {
+            listener,
+            stop_signals: [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?],
+            shared: Shared { pool, roster: Roster::default(), tls },
+            most_connections: files.saturating_sub(3 * pool_size).clamp(2, CONNECTIONS),
+            runtime,
+        };
+        Ok((edge, backend))
+    }
+
+    pub fn address(&self) -> std::io::Result<SocketAddr> {
+        self.listener.local_addr()
+    }
+
+    pub fn most_connections(&self) -> usize {
+        self.most_connections
+    }
+
+    /// Serves until SIGTERM or SIGINT, finishes the requests in flight, and stops the backend.
+    pub fn run(self) -> anyhow::Result<()> {
+        let Self {
+            runtime,
+            listener,
+            stop_signals: [mut terminate, mut interrupt],
+            shared,
+            most_connections,
+        } = self;
+        let shared = Rc::new(shared);
+        tokio::task::LocalSet::new().block_on(&runtime, async {
+            let outcome = tokio::select! {
+                () = accept(&listener, &shared, most_connections) => Ok(()),
+                () = shared.pool.broken() => Err(anyhow::anyhow!("the private HTTP server has gone")),
+                _ = terminate.recv() => Ok(()),
+                _ = interrupt.recv() => Ok(()),
+            };
+            drop(listener);
+            crate::log::info("stopping: finishing the requests in flight");
+            let _ = tokio::time::timeout(SHUTDOWN_DEADLINE, shared.roster.close()).await;
+            shared.pool.stop_backend();
+            outcome
+        })
+    }
+}
+
+fn raise_file_limit() -> usize {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    getrlimit(Resource::Nofile)
+        .current
+        .and_then(|files| files.try_into().ok())
+        .unwrap_or(usize::MAX)
+}
+
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(CONNECTIONS as u32)
+}
+
+async fn accept(listener: &TcpListener, shared: &Rc<Shared>, most_connections: usize) {
+    loop {
+        let accepted = listener.accept().await;
+        // Stalled clients must not lock healthy ones out, so the longest stalled makes room.
+        while shared.roster.len() >= most_connections {
+            shared.roster.evict_longest_stalled();
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+        }
+        match accepted {
+            Ok((stream, _)) => drop(tokio::task::spawn_local(greet(
+                stream,
+                Rc::clone(shared),
+                shared.roster.enter(),
+            ))),
+            Err(_) => tokio::time::sleep(10 * ACCEPT_PAUSE).await,
+        }
+    }
+}
+
+async fn greet(stream: TcpStream, shared: Rc<Shared>, seat: roster::Seat) {
+    // Without it, an answer of more than one segment waits for a delayed acknowledgement.
+    let _ = stream.set_nodelay(true);
+    match &shared.tls {
+        None => client::serve(stream, &shared, &seat).await,
+        Some(acceptor) => {
+            if let Some(Ok(stream)) =
+                seat.wait_on_client(TRANSFER_DEADLINE, acceptor.accept(stream)).await
+            {
+                client::serve(Box::new(stream), &shared, &seat).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Random commands, held against a model small enough to be obviously right. A failure names its
+//! seed, and `FENCE_SEED` replays it.
+
+use super::*;
+
+for_both_stores!(random_commands_agree_with_the_model);
+
+const NAMES: [&str; 7] = ["a", "a/b", "a/b/c", "a/b-c", "a/b0", "ab", "d"];
+
+struct Grant {
+    token: Token,
+    names: Vec<&'static str>,
+    state: &'static str,
+}
+
+fn covers(wide: &str, name: &str) -> bool {
+    format!("{name}/").starts_with(&format!("{wide}/"))
+}
+
+impl Grant {
+    fn is_current(&self) -> bool {
+        matches!(self.state, "live" | "lapsed")
+    }
+
+    fn overlaps(&self, names: &[&str]) -> bool {
+        self.is_current()
+            && self.names.iter().any(|a| names.iter().any(|b| covers(a, b) || covers(b, a)))
+    }
+
+    /// What a renewal or a check is told, if it leaves a current grant in `state`.
+    fn verdict(&mut self, state: &'static str) -> String {
+        if !self.is_current() {
+            return format!("fenced, {}", self.state);
+        }
+        self.state = state;
+        state.to_owned()
+    }
+}
+
+fn random_commands_agree_with_the_model(open: Open) {
+    let seeds = std::env::var("FENCE_SEED")
+        .map_or(0..4, |seed| seed.parse().map(|seed| seed..seed + 1).unwrap());
+    for seed in seeds {
+        let (mut store, mut random, mut grants) =
+            (open(BOUNDS), fastrand::Rng::with_seed(seed), Vec::new());
+        for step in 0..400 {
+            let (said, expected) = match grants.len() {
+                0 => take(&mut store, &mut random, &mut grants),
+                _ if random.u8(..5) < 2 => take(&mut store, &mut random, &mut grants),
+                count => act(
+                    &mut store,
+                    &mut grants[random.usize(count.saturating_sub(5)..count)],
+                    &mut random,
+                ),
+            };
+            assert!(
+                said.starts_with(&expected),
+                "seed {seed}, step {step}: {said:?}, not {expected:?}"
+            );
+        }
+    }
+}
+
+fn take(
+    store: &mut Subject,
+    random: &mut fastrand::Rng,
+    grants: &mut Vec<Grant>,
+) -> (String, String) {
+    let mut names = vec![NAMES[random.usize(..6)]];
+    names.extend(random.bool().then_some("d"));
+    if grants.iter().any(|grant| grant.state == "live" && grant.overlaps(&names)) {
+        return (store.says(&acquire(&names)), "held".into());
+    }
+    let record = store.record(&acquire(&names));
+    assert!(grants.iter().all(|grant| grant.token < record.token), "Rising");
+    grants
+        .iter_mut()
+        .filter(|grant| grant.overlaps(&names))
+        .for_each(|grant| grant.state = "superseded");
+    grants.push(Grant { token: record.token, names, state: "live" });
+    (record.state.as_str().into(), "live".into())
+}
+
+fn act(store: &mut Subject, grant: &mut Grant, random: &mut fastrand::Rng) -> (String, String) {
+    let token = grant.token;
+    let (command, state) = match random.u8(..7) {
+        0 => return (store.says(&renew(token, None)), grant.verdict("live")),
+        1 => return (store.says(&check(token, None)), grant.verdict(grant.state)),
+        2 | 3 => (release(token, None, true), "lapsed"),
+        4 => (command(Op::Revoke { token, reason: "test".into() }), "ended"),
+        5 => (release(token, None, false), "ended"),
+        _ => {
+            grant.names.retain(|name| *name != "d");
+            (release(token, Some(&["d"]), false), grant.state)
+        }
+    };
+    grant.verdict(state);
+    (store.says(&command), grant.state.into())
+}

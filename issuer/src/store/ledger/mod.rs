@@ -1,0 +1,405 @@
+//! The rules of grants, as pure decisions: handed the time and a command, they change memory and
+//! say what happened. `redis/rules.lua` is the same rules for Redis; one suite holds both to them.
+
+mod index;
+
+use std::collections::BTreeMap;
+
+use fence_common::limits::RESOURCES_PER_EVENT;
+use fence_common::wire::{Event, EventKind, Marked, State};
+use fence_common::{Resource, Timestamp, Token};
+use index::Index;
+
+use super::{Bounds, Command, Counts, Ending, Op, Outcome, Page, Presented, Record, SWEEP, Wanted};
+use crate::keys::Scopes;
+
+#[derive(Debug)]
+pub struct Ledger {
+    bounds: Bounds,
+    now: Timestamp,
+    pub grants: Index,
+    /// The highest token given out, or reported as a floor.
+    pub counter: u64,
+    pub last_event: u64,
+    /// Since they were last collected.
+    pub events: Vec<Event>,
+    pub freed: Option<Vec<Token>>,
+    /// Whether something has changed that must be durable before anyone hears of it.
+    pub must_sync: bool,
+}
+
+/// The early way out of a decision.
+type Decided = Result<Outcome, Outcome>;
+
+fn done(record: Record) -> Decided {
+    Ok(Outcome::Done { record: Box::new(record) })
+}
+
+impl Ledger {
+    pub fn new(bounds: Bounds, counter: u64, last_event: u64) -> Self {
+        Self {
+            bounds,
+            now: Timestamp::default(),
+            grants: Index::default(),
+            counter,
+            last_event,
+            events: Vec::new(),
+            freed: Some(Vec::new()),
+            must_sync: false,
+        }
+    }
+
+    pub fn counts(&self) -> Counts {
+        Counts { live: self.grants.live.len(), lapsed: self.grants.lapsed.len() }
+    }
+
+    /// Moves the clock on, lapsing and forgetting what is due.
+    pub fn advance(&mut self, now: Timestamp) {
+        self.now = now;
+        let due = self.grants.live.iter().take(SWEEP).take_while(|(at, _)| *at <= now);
+        for token in due.map(|(_, token)| *token).collect::<Vec<Token>>() {
+            let Some(mut record) = self.grants.take(token) else { continue };
+            record.state = State::Lapsed;
+            self.event(EventKind::Lapse, &record).at_ms = record.expires_at_ms;
+            self.free(token);
+            self.grants.put(record);
+        }
+        let Bounds { retain_ms, lapsed, finished, .. } = self.bounds;
+        let mut old: Vec<Token> = Vec::new();
+        for (timers, most) in [(&self.grants.lapsed, lapsed), (&self.grants.finished, finished)] {
+            let excess = timers.len().saturating_sub(most);
+            let oldest = timers.iter().take(SWEEP).enumerate();
+            let due =
+                oldest.take_while(|(rank, (at, _))| *rank < excess || at.plus_ms(retain_ms) <= now);
+            old.extend(due.map(|(_, (_, token))| *token));
+        }
+        for token in old {
+            // A lapsed grant that has been called unknown must not come back after a crash.
+            self.must_sync |=
+                self.grants.take(token).is_some_and(|record| record.state.is_current());
+        }
+    }
+
+    /// Everything but [`Op::Events`], since events are not kept in memory.
+    pub fn apply(&mut self, Command { op, scopes }: &Command) -> Outcome {
+        let decided = match op {
+            Op::Acquire(wanted) => self.acquire(wanted, scopes),
+            Op::Renew { grant, ttl_ms } => self.renew(grant, *ttl_ms, scopes),
+            Op::Release { grant, resources, resumable } => {
+                self.release(grant, resources.as_deref(), *resumable, scopes)
+            }
+            Op::Check { grant, floor, marked, writes } => {
+                self.check(grant, *floor, marked.as_ref(), writes, scopes)
+            }
+            Op::Revoke { token, reason } => self.revoke(*token, reason, scopes),
+            Op::Abandon { token } => self.abandon(*token),
+            Op::Recover { floor } => Ok(self.recover(*floor)),
+            Op::Leases(page) => Ok(self.leases(page, scopes)),
+            Op::Events(_) | Op::Ping => Ok(Outcome::Nothing),
+        };
+        decided.unwrap_or_else(|refused| refused)
+    }
+
+    fn genuine(&self, grant: &Presented, scopes: &Scopes) -> Result<Record, Outcome> {
+        let record =
+            self.grants.get(grant.token).filter(|record| record.proof_hash == grant.proof_hash);
+        reachable(record, grant.token, scopes)
+    }
+
+    fn acquire(&mut self, wanted: &Wanted, scopes: &Scopes) -> Decided {
+        let repeated = wanted.request_key.as_ref().and_then(|key| self.grants.requests.get(key));
+        if let Some(record) = repeated.and_then(|token| self.grants.get(*token)) {
+            if record.fingerprint != wanted.fingerprint {
+                return Err(Outcome::RequestDiffers);
+            }
+            return done(current(record.clone())?);
+        } else if wanted.repeat_only {
+            return Err(Outcome::NotRepeated);
+        }
+        let replaced = wanted
+            .replaces
+            .as_ref()
+            .map(|grant| current(self.genuine(grant, scopes)?))
+            .transpose()?;
+        if let Some(old) = &replaced {
+            let is_kept =
+                |held: &Resource| wanted.resources.iter().any(|resource| resource.covers(held));
+            if old.scope != wanted.scope || !old.resources.iter().all(is_kept) {
+                return Err(Outcome::NotWider);
+            }
+        }
+        let overlapped = self.overlapped(wanted, replaced.map(|old| old.token))?;
+        let token =
+            Token::new(self.counter + 1).filter(|_| self.grants.live.len() < self.bounds.live);
+        let token = token.ok_or(Outcome::Full)?;
+        self.counter = token.get();
+        for (old, resource) in overlapped {
+            let Some(old) = self.grants.take(old) else { continue };
+            self.finish(
+                old,
+                Ending::Superseded {
+                    resource,
+                    winning_token: token,
+                    holder: wanted.holder.clone(),
+                },
+            );
+        }
+        let record = Record {
+            token,
+            scope: wanted.scope.clone(),
+            resources: wanted.resources.clone(),
+            holder: wanted.holder.clone(),
+            state: State::Live,
+            ttl_ms: wanted.ttl_ms,
+            granted_at_ms: self.now,
+            renewed_at_ms: self.now,
+            expires_at_ms: self.now.plus_ms(wanted.ttl_ms),
+            salt: wanted.salt.clone(),
+            proof_hash: wanted.proof_hash.clone(),
+            request_key: wanted.request_key.clone(),
+            fingerprint: wanted.fingerprint.clone(),
+            finished_at_ms: None,
+            ending: None,
+        };
+        self.event(EventKind::Grant, &record).ttl_ms = Some(wanted.ttl_ms);
+        self.save(record)
+    }
+
+    /// The grants that `wanted` would supersede, each with a resource that it loses.
+    fn overlapped(
+        &self,
+        wanted: &Wanted,
+        replaced: Option<Token>,
+    ) -> Result<BTreeMap<Token, Resource>, Outcome> {
+        let mut overlapped: BTreeMap<Token, Resource> = BTreeMap::new();
+        for resource in &wanted.resources {
+            let owners = self.grants.claims.overlapping(&wanted.scope, resource);
+            for other in owners.filter_map(|owner| self.grants.get(Token::new(owner)?)) {
+                let held =
+                    other.resources.iter().find(|held| held.overlaps(resource)).unwrap_or(resource);
+                if other.state_at(self.now) == State::Live && Some(other.token) != replaced {
+                    return Err(Outcome::Held {
+                        record: Box::new(other.clone()),
+                        resource: held.clone(),
+                    });
+                }
+                overlapped.entry(other.token).or_insert_with(|| held.clone());
+            }
+        }
+        Ok(overlapped)
+    }
+
+    fn renew(&mut self, grant: &Presented, ttl_ms: Option<u64>, scopes: &Scopes) -> Decided {
+        let mut record = current(self.genuine(grant, scopes)?)?;
+        let kind = if record.state_at(self.now) == State::Live {
+            EventKind::Renew
+        } else {
+            EventKind::Resume
+        };
+        let gap_ms = self.now.ms_since(record.renewed_at_ms);
+        record.state = State::Live;
+        record.ttl_ms = ttl_ms.unwrap_or(record.ttl_ms);
+        record.renewed_at_ms = self.now;
+        record.expires_at_ms = self.now.plus_ms(record.ttl_ms);
+        let event = self.event(kind, &record);
+        (event.ttl_ms, event.gap_ms) = (Some(record.ttl_ms), Some(gap_ms));
+        self.save(record)
+    }
+
+    fn release(
+        &mut self,
+        grant: &Presented,
+        only: Option<&[Resource]>,
+        resumable: bool,
+        scopes: &Scopes,
+    ) -> Decided {
+        let mut record = self.genuine(grant, scopes)?;
+        if !record.state.is_current() || (resumable && record.state == State::Lapsed) {
+            return done(record);
+        }
+        if resumable {
+            (record.state, record.expires_at_ms) =
+                (State::Lapsed, record.expires_at_ms.min(self.now));
+            self.event(EventKind::Release, &record).outcome = Some("resumable".into());
+            self.free(record.token);
+            return self.save(record);
+        }
+        let Some(only) = only else { return done(self.finish(record, Ending::Released)) };
+        let is_part = |name: &&Resource| {
+            record.resources.iter().any(|held| held.covers(name) && held != *name)
+        };
+        if let Some(resource) = only.iter().find(is_part) {
+            return Err(Outcome::NotWhole { resource: resource.clone() });
+        }
+        let (given_up, kept): (Vec<Resource>, Vec<Resource>) = record
+            .resources
+            .iter()
+            .cloned()
+            .partition(|held| only.iter().any(|name| name.covers(held)));
+        if given_up.is_empty() {
+            return done(record);
+        } else if kept.is_empty() {
+            return done(self.finish(record, Ending::Released));
+        }
+        let event = self.event(EventKind::Release, &record);
+        event.outcome = Some("partial".into());
+        list_in(event, &given_up);
+        record.resources = kept;
+        self.free(record.token);
+        self.save(record)
+    }
+
+    fn check(
+        &mut self,
+        grant: &Presented,
+        floor: Option<u64>,
+        marked: Option<&Marked>,
+        writes: &[Resource],
+        scopes: &Scopes,
+    ) -> Decided {
+        let mut record = match self.genuine(grant, scopes) {
+            Err(unknown @ Outcome::Unknown { .. }) => {
+                let known = self.grants.get(grant.token).map(|record| record.scope.clone());
+                let event = self.bare_event(EventKind::Check);
+                (event.token, event.outcome) = (Some(grant.token), Some("fenced".into()));
+                event.scope = known.or(marked.map(|marked| marked.scope.clone()));
+                list_in(event, writes);
+                return Err(unknown);
+            }
+            other => other?,
+        };
+        if let Some(floor) = floor.filter(|floor| *floor > self.counter) {
+            (self.counter, self.must_sync) = (floor, true);
+        }
+        if let (Some(mark), Some(marked)) = (floor.and_then(Token::new), marked)
+            && record.state.is_current()
+            && !record.token.passes(mark)
+            && record.scope == marked.scope
+            && record.resources.iter().any(|held| held.covers(&marked.resource))
+        {
+            record = self.finish(
+                record,
+                Ending::Outranked { resource: marked.resource.clone(), winning_token: mark },
+            );
+        }
+        let event = self.event(EventKind::Check, &record);
+        event.outcome = Some(if record.state.is_current() { "ok" } else { "fenced" }.into());
+        event.winning_token = record.ending.as_deref().and_then(winner);
+        list_in(event, writes);
+        done(current(record)?)
+    }
+
+    fn revoke(&mut self, token: Token, reason: &str, scopes: &Scopes) -> Decided {
+        let record = reachable(self.grants.get(token), token, scopes)?;
+        if !record.state.is_current() {
+            return done(record);
+        }
+        done(self.finish(record, Ending::Revoked { reason: reason.to_owned() }))
+    }
+
+    fn abandon(&mut self, token: Token) -> Decided {
+        let record = current(reachable(self.grants.get(token), token, &Scopes::default())?)?;
+        // Its waiter may come back with the same request id, and should then wait afresh.
+        done(self.finish(Record { request_key: None, ..record }, Ending::Released))
+    }
+
+    fn recover(&mut self, floor: u64) -> Outcome {
+        self.grants.clear();
+        (self.counter, self.freed, self.must_sync) = (self.counter.max(floor), None, true);
+        self.bare_event(EventKind::Recover).reason = Some("an admin recovered the store".into());
+        Outcome::Nothing
+    }
+
+    fn leases(&self, page: &Page, scopes: &Scopes) -> Outcome {
+        const FIXED_BYTES: usize = 256;
+        let tokens = self.grants.current.range(page.after.unwrap_or(0).saturating_add(1)..);
+        let entries =
+            tokens.filter_map(|token| self.grants.get(Token::new(*token)?)).map(|record| {
+                let names: usize =
+                    record.resources.iter().map(|resource| resource.as_str().len()).sum();
+                (record.token.get(), FIXED_BYTES + names, record)
+            });
+        let (records, next) = page.fill(scopes, entries, |record| Some(&record.scope));
+        Outcome::Leases { records: records.into_iter().cloned().collect(), next }
+    }
+
+    fn save(&mut self, record: Record) -> Decided {
+        self.must_sync = true;
+        self.grants.put(record.clone());
+        done(record)
+    }
+
+    fn finish(&mut self, mut record: Record, ending: Ending) -> Record {
+        let (kind, state) = match ending {
+            Ending::Released => (EventKind::Release, State::Ended),
+            Ending::Revoked { .. } => (EventKind::Revoke, State::Ended),
+            Ending::Superseded { .. } | Ending::Outranked { .. } => {
+                (EventKind::Supersede, State::Superseded)
+            }
+        };
+        let held_ms = self.now.ms_since(record.granted_at_ms);
+        let event = self.event(kind, &record);
+        (event.held_ms, event.winning_token) = (Some(held_ms), winner(&ending));
+        match &ending {
+            Ending::Released => event.outcome = Some("ended".into()),
+            Ending::Revoked { reason } => event.reason = Some(reason.clone()),
+            Ending::Superseded { .. } | Ending::Outranked { .. } => {}
+        }
+        (record.state, record.finished_at_ms, record.ending) =
+            (state, Some(self.now), Some(Box::new(ending)));
+        self.free(record.token);
+        self.must_sync = true;
+        self.grants.put(record.clone());
+        record
+    }
+
+    fn free(&mut self, token: Token) {
+        if let Some(freed) = &mut self.freed {
+            freed.push(token);
+        }
+    }
+
+    fn bare_event(&mut self, kind: EventKind) -> &mut Event {
+        self.last_event += 1;
+        self.events.push_mut(Event::new(self.last_event, self.now, kind))
+    }
+
+    fn event(&mut self, kind: EventKind, record: &Record) -> &mut Event {
+        let event = self.bare_event(kind);
+        event.token = Some(record.token);
+        event.scope = Some(record.scope.clone());
+        event.holder = Some(record.holder.clone());
+        list_in(event, &record.resources);
+        event
+    }
+}
+
+fn reachable(record: Option<&Record>, token: Token, scopes: &Scopes) -> Result<Record, Outcome> {
+    match record {
+        None => Err(Outcome::Unknown { token }),
+        Some(record) if !scopes.include(Some(&record.scope)) => Err(Outcome::OutOfScope),
+        Some(record) => Ok(record.clone()),
+    }
+}
+
+fn current(record: Record) -> Result<Record, Outcome> {
+    if record.state.is_current() {
+        Ok(record)
+    } else {
+        Err(Outcome::Finished { record: Box::new(record) })
+    }
+}
+
+fn winner(ending: &Ending) -> Option<Token> {
+    match ending {
+        Ending::Superseded { winning_token, .. } | Ending::Outranked { winning_token, .. } => {
+            Some(*winning_token)
+        }
+        Ending::Released | Ending::Revoked { .. } => None,
+    }
+}
+
+fn list_in(event: &mut Event, resources: &[Resource]) {
+    event.resources = resources.iter().take(RESOURCES_PER_EVENT).cloned().collect();
+    event.more_resources = Some(resources.len() - event.resources.len()).filter(|more| *more > 0);
+}
