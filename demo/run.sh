@@ -99,4 +99,4 @@ if push a "$a_grant" --force "$branch"; then wrong "A's stale push landed"; fi
 grep -q '^remote: FENCED' "$here/said" || wrong "A's push failed, but not as FENCED: $(cat "$here/said")"
 sed -n 's/^remote: \(.*[^ ]\) *$/       \1/p' "$here/said"
 [ "$(on_the_remote)" = agent-b ] || wrong "B's commit is gone"
-step = "B's work is intact"
+step "=" "B's work is intact"

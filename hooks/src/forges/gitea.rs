@@ -128,6 +128,10 @@ impl Gitea {
         Ok(found)
     }
 
+    fn template_site(&self) -> anyhow::Result<Site> {
+        Ok(Site::new("new repositories", self.template()?.join("hooks"), Layout::Template))
+    }
+
     fn repository_sites(&self) -> anyhow::Result<Vec<Site>> {
         let site = |(name, git_dir): (String, PathBuf)| {
             Site::new(name, git_dir.join("hooks"), Layout::Dispatched)
@@ -138,6 +142,7 @@ impl Gitea {
     /// Central hooks also run each repository's, which would judge every push twice.
     fn clear_repositories(&self, changes: &mut Changes) -> anyhow::Result<()> {
         let mut sites = self.repository_sites()?;
+        sites.push(self.template_site()?);
         sites.retain(|site| site.installed().is_some());
         if sites.is_empty() {
             return Ok(());
@@ -161,9 +166,7 @@ impl Server for Gitea {
         if let Some(hooks) = self.central_hooks()? {
             return Ok(vec![Site::new("every repository", hooks, Layout::Dispatched)]);
         }
-        let template =
-            Site::new("new repositories", self.template()?.join("hooks"), Layout::Template);
-        Ok([template].into_iter().chain(self.repository_sites()?).collect())
+        Ok([self.template_site()?].into_iter().chain(self.repository_sites()?).collect())
     }
 
     fn activate(&self, changes: &mut Changes) -> anyhow::Result<()> {

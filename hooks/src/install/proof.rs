@@ -58,7 +58,10 @@ pub fn prove(forge: Forge, account: &Account, git_dir: &Path) -> anyhow::Result<
     )?;
     if forge.lands_late() {
         let mut update = account.git_in(git_dir);
-        update.env(TRANSACTION_PROOF, "1").args(["update-ref", "-d", &name]);
+        // Run from where receive-pack runs, for a relative `core.hooksPath`. The name has no folder,
+        // because git would make one for its lock and leave it.
+        let name = format!("refs/fence-probe-{}", random_hex()?);
+        update.current_dir(git_dir).env(TRANSACTION_PROOF, "1").args(["update-ref", "-d", &name]);
         expect_fenced("a test of the reference-transaction hook", &git::start(&mut update)?)?;
     }
     Ok(())

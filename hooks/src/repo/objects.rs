@@ -49,7 +49,8 @@ impl Objects {
     /// Opens the folders that git names in a hook's environment.
     pub fn open(git_dir: &Path, hash: Kind) -> anyhow::Result<Self> {
         let own = git_dir.join("objects");
-        let first = std::env::var_os("GIT_OBJECT_DIRECTORY").map_or(own.clone(), PathBuf::from);
+        let first = std::env::var_os("GIT_OBJECT_DIRECTORY").filter(|folder| !folder.is_empty());
+        let first = first.map_or(own.clone(), PathBuf::from);
         let others = std::env::var_os("GIT_ALTERNATE_OBJECT_DIRECTORIES").unwrap_or_default();
         let mut stores: Vec<gix::odb::Handle> = Vec::new();
         for folder in [first].into_iter().chain(split_folders(others.as_bytes())?) {

@@ -25,17 +25,12 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
     if body.trim_ascii_start().first() != Some(&b'{') {
         return Err(Refusal::invalid("body", "it must be a JSON object"));
     }
-    serde_json::from_slice(body).map_err(|error| {
-        let not_json = || Refusal::invalid("body", format!("it is not valid JSON: {error}"));
-        // Tracking the path costs time, so only a request that has failed pays for it.
-        match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(
-            body,
-        )) {
-            Err(located) if serde_json::from_slice::<serde::de::IgnoredAny>(body).is_ok() => {
-                field_error(&located)
-            }
-            _ => not_json(),
-        }
+    // Tracking the path costs time, so only a request that has failed pays for it.
+    serde_json::from_slice(body).or_else(|_| {
+        serde_json::from_slice::<serde::de::IgnoredAny>(body)
+            .map_err(|error| Refusal::invalid("body", format!("it is not valid JSON: {error}")))?;
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(body))
+            .map_err(|error| field_error(&error))
     })
 }
 

@@ -1,0 +1,41 @@
+//! Every benchmark, each beside its baseline in the same run. Start it with `tests/bench`.
+
+mod load;
+mod pushes;
+mod report;
+mod servers;
+
+/// A benchmark is handed the factor by which to grow its sizes.
+type Benchmark = fn(usize);
+
+const ALL: &[(&str, Benchmark)] = &[
+    ("push", pushes::one_commit),
+    ("paths", pushes::guarded_paths),
+    ("refs", pushes::many_refs),
+    ("install", pushes::many_repositories),
+    ("grants", servers::grants),
+    ("crowd", servers::crowded_scope),
+    ("waiters", servers::waiters),
+    ("memory", servers::memory),
+];
+
+fn main() {
+    let arguments: Vec<String> =
+        std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let scale = if arguments.iter().any(|argument| argument == "--large") { 10 } else { 1 };
+    let names: Vec<&str> =
+        arguments.iter().map(String::as_str).filter(|name| *name != "--large").collect();
+    if let Some(unknown) = names.iter().find(|name| ALL.iter().all(|(known, _)| known != *name)) {
+        let known: Vec<&str> = ALL.iter().map(|(name, _)| *name).collect();
+        eprintln!(
+            "There is no benchmark {unknown}. Usage: tests/bench [--large] [{}]...",
+            known.join("|")
+        );
+        std::process::exit(2);
+    }
+    for (name, benchmark) in ALL.iter().filter(|(name, _)| names.is_empty() || names.contains(name))
+    {
+        println!("\n== {name}");
+        benchmark(scale);
+    }
+}

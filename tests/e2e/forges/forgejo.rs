@@ -1,0 +1,100 @@
+//! Forgejo cannot run here, so these hold the installer and the hook to its two layouts, with real
+//! pushes through dispatchers that behave as its own do.
+
+use fence_tests::{Clone, Ran, Run, Sandbox};
+
+const APP_INI: &str = "forgejo/app.ini";
+const HOME: &str = "forgejo/data/home";
+const ROOT: &str = "forgejo/repositories";
+
+fn dispatcher(folders: &str) -> String {
+    format!(
+        r#"input=$(cat) status=0
+           for hook in {folders}; do [ ! -x "$hook" ] || echo "$input" | "$hook" || status=1; done
+           exit $status"#
+    )
+}
+
+fn server() -> Sandbox {
+    let sandbox = Sandbox::default();
+    sandbox.write(
+        APP_INI,
+        format!(
+            "WORK_PATH = {}\r\n\r\n[repository]\r\nROOT = repositories\r\n",
+            sandbox.at("forgejo")
+        ),
+    );
+    sandbox.write(format!("{HOME}/.gitconfig"), "[receive]\nadvertisePushOptions = true\n");
+    sandbox
+}
+
+fn create(sandbox: &Sandbox, name: &str, id: u32) -> Clone {
+    let (git_dir, home) = (sandbox.at(&format!("{ROOT}/acme/{name}.git")), sandbox.at(HOME));
+    sandbox
+        .command("git")
+        .env("HOME", &home)
+        .args(["init", "--quiet", "--bare", &git_dir])
+        .run()
+        .ok();
+    sandbox.script(format!("{git_dir}/hooks/pre-receive"), &dispatcher("hooks/pre-receive.d/*"));
+    let clone = Clone::of(sandbox, &git_dir, name);
+    let variables = format!(
+        "GITEA_REPO_ID={id} GITEA_REPO_USER_NAME=Acme GITEA_REPO_NAME={name} GITEA_PUSHER_NAME=bot"
+    );
+    clone.git(&[
+        "config",
+        "remote.origin.receivepack",
+        &format!("HOME={home} {variables} git-receive-pack"),
+    ]);
+    clone
+}
+
+fn install(sandbox: &Sandbox) -> Ran {
+    sandbox.installer(&["--forgejo", APP_INI]).run()
+}
+
+#[test]
+fn per_repository_hooks_then_an_upgrade_to_central_ones() {
+    let sandbox = server();
+    install(&sandbox).says("Proved").ok();
+    let shop = create(&sandbox, "shop", 1);
+    shop.write(34, "x").ok();
+    shop.write(33, "x").refused("FENCED");
+    shop.push(33, &["HEAD:refs/pull/1/head"]).omits("git-fence").ok();
+
+    let central = sandbox.at(&format!("{HOME}/hooks"));
+    sandbox.script(
+        format!("{central}/pre-receive"),
+        &dispatcher(&format!("{central}/pre-receive.d/* hooks/pre-receive.d/*")),
+    );
+    sandbox
+        .command("git")
+        .args(["config", "--file", &format!("{HOME}/.gitconfig"), "core.hooksPath", &central])
+        .run()
+        .ok();
+    // The old reference-transaction no longer runs. Passing now would raise no mark.
+    shop.write(35, "x").refused("UNAVAILABLE").says("run the installer again");
+    install(&sandbox).says("remove the hooks that single repositories had").ok();
+    assert_eq!(shop.write(35, "x").remote_lines().lines().count(), 1);
+    shop.write(34, "x").refused("FENCED");
+    let blog = create(&sandbox, "blog", 2);
+    assert_eq!(blog.write(2, "x").remote_lines().lines().count(), 1);
+    blog.write(1, "x").refused("FENCED");
+}
+
+#[test]
+fn a_repository_that_would_not_run_the_hook_fails_the_install_and_spares_the_rest() {
+    let sandbox = server();
+    let covered = create(&sandbox, "a", 1);
+    let script = format!(
+        "cd {ROOT}/acme; for n in $(seq 300); do mkdir -p n$n.git/hooks; cp a.git/HEAD n$n.git; cp a.git/hooks/pre-receive n$n.git/hooks; done
+         chmod -x n7.git/hooks/pre-receive; printf '[core]\n\thooksPath = /x\n' >n8.git/config"
+    );
+    sandbox.shell(&script).run().ok();
+    let ran = install(&sandbox);
+    ran.fails("acme/n7: the forge's own")
+        .says("acme/n8: its own core.hooksPath")
+        .says("installing: 250 of 302")
+        .omits("Proved");
+    covered.write(2, "x").says("passes").ok();
+}

@@ -1,0 +1,187 @@
+//! GitLab cannot run here, so real pushes go through a runner that calls hooks as Gitaly documents:
+//! the project's hooks, then the global ones, in alphabetical order, up to the first failure, with
+//! an allow-list for an environment and no reference-transaction.
+
+use fence_tests::git::marks_in;
+use fence_tests::{Clone, Issuer, Ran, Run, Sandbox};
+
+const CONFIG: &str = "gitaly/config.toml";
+/// Where GitLab keeps the project with id 7.
+const PROJECT: &str =
+    "storage/@hashed/79/02/7902699be42c8a8e46fbbb4501726517e86b22c56a189f7625a6da49081b2451";
+
+const RUNNER: &str = r#"
+    input=$(cat)
+    set -- GIT_DIR="$PWD" GIT_OBJECT_DIRECTORY="$GIT_OBJECT_DIRECTORY" PATH=/usr/bin:/bin \
+        GIT_ALTERNATE_OBJECT_DIRECTORIES="$GIT_ALTERNATE_OBJECT_DIRECTORIES" \
+        GL_REPOSITORY="$(git config test.id)" GL_PROJECT_PATH="$(git config test.path)" \
+        GL_ID=user-1 GL_USERNAME="${AS:-maintainer}" GL_PROTOCOL="${VIA:-ssh}"
+    if [ "$GIT_PUSH_OPTION_COUNT" != 0 ]; then set -- "$@" $(env | grep ^GIT_PUSH_OPTION_); fi
+    for hook in custom_hooks/pre-receive custom_hooks/pre-receive.d/* "$HOME"/gitaly/custom_hooks/pre-receive.d/.??* \
+                "$HOME"/gitaly/custom_hooks/pre-receive.d/*; do
+        case $hook in *~) continue ;; esac
+        [ -x "$hook" ] || continue
+        echo "$input" | env -i "$@" "$hook" || exit 1
+    done
+"#;
+
+struct Gitlab(Sandbox);
+
+impl Gitlab {
+    fn new(has_hooks_dir: bool) -> Self {
+        let sandbox = Sandbox::default();
+        let hooks =
+            format!("[hooks]\ncustom_hooks_dir = '{}'\n", sandbox.at("gitaly/custom_hooks"));
+        let storage = format!(
+            "[auth]\ntoken = 'gitaly-secret'\n[[storage]]\nname = 'default'\npath = '{}'\n",
+            sandbox.at("storage")
+        );
+        sandbox.write(CONFIG, storage + if has_hooks_dir { &hooks } else { "" });
+        std::fs::create_dir(sandbox.path("storage")).unwrap();
+        Self(sandbox)
+    }
+
+    fn repository(&self, folder: &str, id: &str, path: &str) -> Clone {
+        let script = format!(
+            "git init -q --bare {folder}; cd {folder}; git config receive.advertisePushOptions true
+             git config test.id {id}; git config test.path {path}"
+        );
+        self.0.shell(&script).run().ok();
+        self.0.script(format!("{folder}/hooks/pre-receive"), RUNNER);
+        Clone::of(&self.0, &self.0.at(folder), id)
+    }
+
+    fn project(&self) -> Clone {
+        self.repository(&format!("{PROJECT}.git"), "project-7", "Acme/shop")
+    }
+
+    fn install(&self, options: &[&str]) -> Ran {
+        self.0.installer(&["--gitlab", CONFIG]).args(options).run()
+    }
+
+    fn admin(&self, command: &str, options: &[&str]) -> Ran {
+        self.0.command("fence-hook").args([command, "--gitlab", CONFIG]).args(options).run()
+    }
+}
+
+#[test]
+fn without_a_hooks_folder_the_exact_lines_are_printed_and_nothing_is_edited() {
+    let gitlab = Gitlab::new(false);
+    let before = gitlab.0.read(CONFIG);
+    snapshot!(gitlab.install(&[]).to_string());
+    assert_eq!(gitlab.0.read(CONFIG), before);
+    gitlab.0.write(CONFIG, "[auth]\ntoken = gitaly-secret\n");
+    gitlab.install(&[]).fails("is not Gitaly's configuration").omits("gitaly-secret");
+}
+
+#[test]
+fn marks_follow_the_project_through_a_rename_and_stay_out_of_it() {
+    let gitlab = Gitlab::new(true);
+    gitlab.install(&["--guard-path", "db"]).says("Proved").ok();
+    let (a, wiki) = (
+        gitlab.project(),
+        gitlab.repository(&format!("{PROJECT}.wiki.git"), "wiki-7", "Acme/shop.wiki"),
+    );
+    a.write((), "main").ok();
+    a.write(34, "x").ok();
+    gitlab.0.shell(&format!("git -C {PROJECT}.git config test.path acme/store")).run().ok();
+    snapshot!(a.write(33, "x").refused("FENCED").remote_lines());
+    a.commit("db/1.sql");
+    a.push((), &["HEAD:refs/heads/y"]).refused("NO-LEASE");
+    a.push(35, &["HEAD:x"]).ok();
+    wiki.write(2, "x").ok();
+    gitlab
+        .admin("status", &[])
+        .says("acme/store  refs/heads/x  token 35")
+        .says("Acme/shop.wiki  refs/heads/x  token 2");
+    assert_eq!(gitlab.0.shell("find storage -name '*fence*' -o -type l").run().ok(), "");
+
+    wiki.push(2, &[":x"]).ok();
+    gitlab.admin("prune", &["--older-than", "0s"]).says("Forgot 1 mark").omits("skipped");
+    gitlab.admin("reset", &["x"]).fails("acme/store (project-7)");
+    gitlab.0.shell("rm -r gitaly/git-fence/marks/project-7").run().ok();
+    a.write(1, "x").refused("UNAVAILABLE").says("has vanished");
+    wiki.write(3, "x").ok();
+    gitlab.admin("doctor", &[]).fails("acme/store: the marks folder");
+}
+
+#[test]
+fn web_writes_pass_and_are_logged_except_an_agents() {
+    let gitlab = Gitlab::new(true);
+    gitlab.install(&["--agent-user", "project_7_bot*"]).ok();
+    let a = gitlab.project();
+    a.write(34, "main").ok();
+    a.commit("edit");
+    a.push_command((), &["main"])
+        .env("VIA", "web")
+        .env("AS", "project_7_bot_1")
+        .run()
+        .refused("NO-LEASE");
+    a.push_command((), &["main"]).env("VIA", "web").run().ok();
+    gitlab.admin("log", &["--outcome", "forge"]).says("refs/heads/main  user maintainer");
+}
+
+#[test]
+fn a_refusal_by_another_global_hook_raises_no_mark() {
+    let gitlab = Gitlab::new(true);
+    gitlab.0.script(
+        "gitaly/custom_hooks/pre-receive.d/secret-scan",
+        "echo 'GL-HOOK-ERR: a secret' >&2; exit 1",
+    );
+    gitlab.install(&[]).ok();
+    gitlab.project().write(99, "x").fails("a secret");
+    assert_eq!(marks_in(&gitlab.admin("status", &["--json"])), [""; 0], "Harmless");
+    gitlab.install(&["--uninstall"]).ok();
+    assert_eq!(gitlab.0.shell("ls -A gitaly/custom_hooks/*").run().ok(), "secret-scan");
+}
+
+#[test]
+fn overrides_apply_per_project_and_the_scope_is_the_projects_path() {
+    let gitlab = Gitlab::new(true);
+    let issuer = Issuer::at_33(&gitlab.0);
+    gitlab
+        .install(&[
+            "--issuer",
+            &issuer.url,
+            "--marks",
+            "none",
+            "--guard-ref",
+            "*",
+            "--state",
+            "state",
+        ])
+        .ok();
+    gitlab.0.shell("printf '[[repository]]\nmatch = \"people/*\"\nenabled = false\n' >>state/settings.toml").run().ok();
+    gitlab.repository("storage/other.git", "project-8", "people/notes").write((), "x").ok();
+    let a = gitlab.project();
+    a.write((), "x").refused("NO-LEASE").says(r#""scope":"acme/shop""#);
+    let wanted =
+        fence_tests::json!({"scope": "acme/shop", "resources": ["refs/heads/x"], "holder": "a"});
+    a.write(&fence_tests::Grant::from(&issuer.post("acquire", &wanted).ok()), "x").ok();
+    gitlab.admin("doctor", &[]).ok();
+}
+
+#[test]
+fn the_tar_fences_one_project() {
+    let gitlab = Gitlab::new(false);
+    gitlab.install(&["--project-tar", "hooks.tar"]).says("gitaly hooks set").ok();
+    let (a, other) =
+        (gitlab.project(), gitlab.repository("storage/other.git", "project-8", "acme/blog"));
+    gitlab
+        .0
+        .shell(&format!("tar -xf hooks.tar -C {PROJECT}.git; test -z \"$(find storage -type l)\""))
+        .run()
+        .ok();
+    a.write(34, "x").ok();
+    a.write(33, "x").refused("FENCED");
+    a.push(1, &[":refs/fence-probe/test"]).refused("FENCED");
+    other.write(34, "x").omits("git-fence").ok();
+}
+
+#[test]
+fn the_state_belongs_to_the_account_that_owns_the_storage() {
+    let gitlab = Gitlab::new(true);
+    gitlab.0.give_away("storage");
+    gitlab.install(&[]).says("Proved").ok();
+    gitlab.0.unprivileged("touch").arg("gitaly/git-fence/marks/.writable").run().ok();
+}

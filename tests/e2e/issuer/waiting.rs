@@ -1,0 +1,114 @@
+use fence_tests::http::Connection;
+use fence_tests::issuer::wanting;
+use fence_tests::redis::Redis;
+use fence_tests::{Grant, Issuer, Sandbox, json};
+
+fn wait_for(issuer: &Issuer, holder: &str, resources: &[&str]) -> Connection {
+    let body = wanting(holder, resources, json!({"wait_ms": 600_000, "ttl_ms": 60_000}));
+    issuer.begin("/v1/acquire", Some(&body.to_string())).unwrap()
+}
+
+/// Each joins only once the one before it is in line.
+fn line_up(issuer: &Issuer, wishes: &[&[&str]]) -> Vec<Connection> {
+    let join = |(place, resources): (usize, &&[&str])| {
+        let connection = wait_for(issuer, &format!("waiter-{place}"), resources);
+        issuer.wait_for_waiters(place + 1);
+        connection
+    };
+    wishes.iter().enumerate().map(join).collect()
+}
+
+fn granted(waiter: &mut Connection) -> Grant {
+    let body = waiter.receive().unwrap().ok();
+    assert_eq!(body["ttl_ms"], 60_000, "the lease starts at the grant");
+    Grant::from(&body)
+}
+
+#[test]
+fn first_come_is_first_served() {
+    let issuer = Issuer::fresh();
+    let first = issuer.grant("a", &["x"]);
+    let mut waiters = line_up(&issuer, &[&["x"][..]; 6]);
+    assert_eq!(issuer.get("/v1/leases").ok()["waiting"][0]["holder"], "waiter-0");
+    issuer.post("renew", &first.with(json!({"ttl_ms": 100}))).ok();
+    for waiter in &mut waiters {
+        issuer.release(&granted(waiter));
+    }
+}
+
+#[test]
+fn narrow_grants_do_not_starve_a_wide_one() {
+    let issuer = Issuer::fresh();
+    let narrow = issuer.grant("a", &["db/a"]);
+    let mut waiters = line_up(&issuer, &[&["db"], &["db/b"]]);
+    let held = issuer.post("acquire", &wanting("late", &["db/c"], json!({}))).refused(409, "HELD");
+    assert_eq!(held["holder"], "waiter-0");
+    issuer.grant("unrelated", &["docs"]);
+    let widen = wanting("a", &["db/a", "db/d"], json!({"replaces": narrow.with(json!({}))}));
+    issuer.release(&Grant::from(&issuer.post("acquire", &widen).ok()));
+    issuer.release(&granted(&mut waiters[0]));
+    granted(&mut waiters[1]);
+}
+
+#[test]
+fn a_wait_that_runs_out_is_held_and_lets_those_behind_it_through() {
+    let issuer = Issuer::fresh();
+    issuer.grant("a", &["db/a"]);
+    let mut wide = issuer
+        .begin("/v1/acquire", Some(&wanting("b", &["db"], json!({"wait_ms": 300})).to_string()))
+        .unwrap();
+    granted(&mut wait_for(&issuer, "c", &["db/b"]));
+    assert_eq!(wide.receive().unwrap().refused(409, "HELD")["holder"], "a");
+}
+
+#[test]
+fn a_waiter_that_has_gone_is_not_left_holding_a_grant() {
+    let issuer = Issuer::fresh();
+    for round in 0..20 {
+        let held = issuer.grant("a", &["x"]);
+        let mut waiters = line_up(&issuer, &[&["x"], &["x"]]);
+        drop(waiters.remove(0));
+        if round % 2 == 0 {
+            issuer.wait_for_waiters(1);
+        }
+        issuer.release(&held);
+        let next = granted(&mut waiters[0]);
+        let leases = issuer.get("/v1/leases").ok();
+        assert_eq!(leases["leases"].as_array().unwrap().len(), 1);
+        // A grant that the first had kept would have been superseded only after its whole lease.
+        assert!(!issuer.get("/v1/events?limit=1000").text.contains("supersede"));
+        issuer.release(&next);
+    }
+}
+
+#[test]
+fn with_1000_waiting_others_are_served_and_all_get_their_turn() {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+    rustix::process::setrlimit(
+        rustix::process::Resource::Nofile,
+        rustix::process::Rlimit { current: limit.maximum, ..limit },
+    )
+    .unwrap();
+    let issuer = Issuer::fresh();
+    let held = issuer.grant("a", &["db"]);
+    let mut waiters: Vec<_> =
+        (0..1000).map(|n| wait_for(&issuer, "w", &[&format!("db/{n}")])).collect();
+    issuer.wait_for_waiters(1000);
+    issuer.post("renew", &held.with(json!({}))).ok();
+    issuer.check(&held).ok();
+    issuer.release(&held);
+    waiters.iter_mut().for_each(|waiter| drop(granted(waiter)));
+}
+
+#[test]
+fn a_release_at_one_issuer_wakes_a_waiter_at_another() {
+    let sandbox = Sandbox::default();
+    let redis = Redis::start(&sandbox, "");
+    let [one, two] = [(); 2].map(|()| Issuer::start(&sandbox, &["--redis", &redis.url]));
+    let held = one.grant("a", &["x", "y"]);
+    let mut waiters = line_up(&two, &[&["x"], &["y"]]);
+    one.post("release", &held.with(json!({"resources": ["x"]}))).ok();
+    granted(&mut waiters[0]);
+    redis.cli(&["FLUSHALL"]);
+    granted(&mut waiters[1]);
+}

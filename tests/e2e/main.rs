@@ -1,0 +1,51 @@
+//! The product from outside: the real programs, real `git push` and real servers. One test program,
+//! so that it is linked once.
+
+/// Holds text to a snapshot, apart from times, temporary folders, ports and object ids.
+macro_rules! snapshot {
+    ($text:expr) => {
+        insta::with_settings!({omit_expression => true, filters => vec![
+            (r"\d{4}-\d\d-\d\dT[\d:]{8}Z", "[time]"),
+            (r"/\S*?/fence-[[:alnum:]]{6}\b", "[tmp]"),
+            (r"127\.0\.0\.1:[1-9]\d{4}", "[address]"),
+            (r"\b[0-9a-f]{40}\b|\b[0-9a-f]{12}\b", "[id]"),
+            (r"\b(\d+[hms]+ )*\d+m?s\b( left| ago|\.)", "[span]$2"),
+        ]}, { insta::assert_snapshot!($text) })
+    };
+}
+
+mod admin {
+    mod doctor;
+    mod install;
+    mod marks;
+    mod package;
+}
+
+mod forges {
+    mod forgejo;
+    mod ghes;
+    mod gitea;
+    mod gitlab;
+    mod gitolite;
+}
+
+mod hook {
+    mod bad_input;
+    mod connected;
+    mod history;
+    mod landing;
+    mod paths;
+    mod people;
+    mod standalone;
+}
+
+mod issuer {
+    mod api;
+    mod durability;
+    mod edge;
+    mod keys;
+    mod openapi;
+    mod page;
+    mod redis;
+    mod waiting;
+}

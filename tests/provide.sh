@@ -1,0 +1,36 @@
+# shellcheck shell=sh
+# Installs what the tests and benchmarks need. It is sourced from the project's top folder.
+# Debian's packages come from apt-get, and the rest goes to $FENCE_TEST_TOOLS.
+
+FENCE_TEST_TOOLS=${FENCE_TEST_TOOLS:-$HOME/.cache/git-fence-tests}
+export FENCE_TEST_TOOLS
+
+stop() {
+    echo "$1" >&2
+    exit 1
+}
+
+# from_debian PROGRAM:PACKAGE...
+from_debian() {
+    missing=
+    for pair in "$@"; do
+        command -v "${pair%%:*}" >/dev/null || [ -e "${pair%%:*}" ] || missing="$missing ${pair#*:}"
+    done
+    [ -n "$missing" ] || return 0
+    command -v apt-get >/dev/null || stop "Install your system's equivalent of these Debian packages:$missing"
+    as_root="env"
+    [ "$(id -u)" = 0 ] || as_root="sudo env"
+    echo "Installing:$missing"
+    $as_root apt-get update -qq
+    # shellcheck disable=SC2086 # A list of names.
+    $as_root DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null
+}
+
+# from_conda_forge PROGRAM SPECIFICATION
+from_conda_forge() {
+    [ ! -x "$FENCE_TEST_TOOLS/$1/bin/$1" ] || return 0
+    conda=$(command -v micromamba || command -v mamba || command -v conda) ||
+        stop "The tests need $2 from conda-forge. Install micromamba, or put it at $FENCE_TEST_TOOLS/$1/bin/$1."
+    echo "Installing: $2"
+    "$conda" create --yes --quiet --prefix "$FENCE_TEST_TOOLS/$1" --channel conda-forge "$2" >/dev/null
+}
