@@ -113,7 +113,7 @@ impl State {
             .map_err(Error::io("write", &path))
     }
 
-    fn recorded_name(&self, id: &str) -> Result<Option<String>, Error> {
+    pub fn recorded_name(&self, id: &str) -> Result<Option<String>, Error> {
         let path = self.records_folder().join(id);
         let content = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),

@@ -42,7 +42,7 @@ pub struct Stub {
     pub program: PathBuf,
     /// The state folder. A relative one is inside the repository that is being pushed to.
     pub state: PathBuf,
-    /// In a `core.hooksPath` that repositories share: those that still need this stub.
+    /// The bare repositories that still need this stub. `.` is the one that it is in.
     pub users: Vec<PathBuf>,
 }
 

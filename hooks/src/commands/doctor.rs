@@ -33,6 +33,11 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     match installation.settings() {
         Ok(settings) => {
             problems.extend(issuer_problems(&settings));
+            if settings.all_rules().any(|rules| !rules.enabled) {
+                notes.push(
+                    "`enabled = false` is set, so the fence is off where that applies.".into(),
+                );
+            }
             if settings.all_rules().any(|rules| rules.warn) {
                 notes
                     .push("`warn` is on, so pushes that should be refused are only logged.".into());

@@ -51,7 +51,11 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     for (Repository { id, name }, marks) in found {
         let repository = match args.into.clone().or(id).filter(|id| Repository::is_usable_id(id)) {
             _ if is_bare => installation.one_repository(None)?,
-            Some(id) => Repository { id: Some(id), name },
+            // It may have been renamed since the export.
+            Some(id) => Repository {
+                name: installation.state.recorded_name(&id)?.unwrap_or(name),
+                id: Some(id),
+            },
             None => bail!(Refusal::invalid(
                 "--into",
                 format!("give the id that {name} has on this server")

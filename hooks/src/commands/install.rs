@@ -81,9 +81,13 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
             "The fence is off. Its settings and marks stay in {}.",
             job.state.root().display()
         );
-        return Ok(report(&job.changes, vec![kept], &[]));
+        let again = (job.state.root() != server.default_state())
+            .then(|| "To use them again, install with that as --state.".to_owned());
+        return Ok(report(&job.changes, [kept].into_iter().chain(again).collect(), &[]));
     }
-    let record = Record::new(forge, source, args.project_tar.is_some());
+    let is_global =
+        || server.sites().is_ok_and(|sites| sites.iter().any(|site| site.installed().is_some()));
+    let record = Record::new(forge, source, args.project_tar.is_some() && !is_global());
     match &args.project_tar {
         Some(tar) => job.for_one_project(&args.options, &record, tar),
         None => job.install(&args.options, &record),
@@ -102,6 +106,7 @@ impl Job<'_> {
         let sites = self.server.sites()?;
         let is_first = sites.iter().all(|site| site.installed().is_none());
         let (text, settings) = new_settings(options, &self.state.settings_file())?;
+        self.require_marks_not_lost(&sites)?;
         self.server.prepare(&mut self.changes)?;
         self.prepare_state(&text, record)?;
         let mut problems = self.place(&sites)?;
@@ -133,6 +138,22 @@ impl Job<'_> {
             _ => "The fence does NOT cover everything yet.".to_owned(),
         });
         Ok(report(&self.changes, closing, &problems))
+    }
+
+    /// Hooks with no state folder behind them are a partial restore, not a new installation.
+    fn require_marks_not_lost(&self, sites: &[Site]) -> Result<(), Refusal> {
+        let is_in_use =
+            sites.iter().filter_map(Site::installed).any(|stub| stub.state == self.stub.state);
+        if is_in_use && !self.state.marks_root().exists() && !self.state.settings_file().exists() {
+            let cause = format!(
+                "the hook is installed, but its settings and marks in {} have vanished",
+                self.state.root().display()
+            );
+            return Err(Refusal::unavailable(cause).with_remedy(
+                "Restore them. To start afresh, with no marks, run with --uninstall first.",
+            ));
+        }
+        Ok(())
     }
 
     fn for_one_project(
@@ -196,6 +217,9 @@ impl Job<'_> {
                 record.write(state)?;
             }
             Marks::open(&state.marks_root())?;
+            if record.forge == Forge::Bare {
+                bare::require_reachable_by_all(disk::parent_of(state.root()), &self.stub.program)?;
+            }
             git::run(account.command(&self.stub.program).arg("--version")).with_context(|| {
                 format!(
                     "the server's account (uid {}) must be able to run the hook; choose a --prefix \

@@ -1,6 +1,7 @@
 //! One repository with no forge: over SSH, `git http-backend` or a local path. Its state is in
 //! `fence/` inside it, so it moves, is copied and is backed up with it.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
@@ -50,6 +51,22 @@ pub fn git_dir_of(path: &Path) -> anyhow::Result<PathBuf> {
     Ok(git_dir)
 }
 
+/// In a repository that a group shares, the hook runs as whoever pushes.
+pub fn require_reachable_by_all(git_dir: &Path, program: &Path) -> anyhow::Result<()> {
+    const SHARED: u32 = 0o2020;
+    let repository = git_dir.metadata()?;
+    for path in program.ancestors().filter(|_| repository.mode() & SHARED == SHARED) {
+        let metadata = path.metadata()?;
+        let needed = if metadata.gid() == repository.gid() { 0o010 } else { 0o001 };
+        ensure!(
+            metadata.mode() & needed != 0,
+            "others push to this repository, and {} keeps them from running the hook; give a --prefix that they can reach",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
 pub struct Bare {
     git_dir: PathBuf,
     account: Account,
@@ -85,7 +102,7 @@ impl Server for Bare {
         let hooks = hooks.canonicalize().unwrap_or(hooks);
         let is_shared = !hooks.starts_with(&self.git_dir) || hooks.iter().any(|part| part == "..");
         let mut site = Site::new(repository(&self.git_dir).name, hooks, Layout::Plain);
-        site.shared_by = is_shared.then(|| self.git_dir.clone());
+        site.shared_by = Some(if is_shared { self.git_dir.clone() } else { ".".into() });
         Ok(vec![site])
     }
 

@@ -16,6 +16,7 @@ use crate::install::site::{DISPATCHED_FILE, Layout, Site};
 use crate::install::{Changes, Problem, proof, push_options};
 use crate::state::Repository;
 
+const ID_FILE: &str = "git-fence-id";
 const TEMPLATE_KEY: &str = "init.templateDir";
 
 pub fn identify() -> Option<Identity> {
@@ -34,6 +35,17 @@ pub fn identify() -> Option<Identity> {
         user: variable("GITEA_PUSHER_NAME"),
         is_forge_made,
     })
+}
+
+/// Names are reused after a rename, so only this tells `prune` which repository marks belong to.
+pub fn leave_id(git_dir: &Path, repository: &Repository) {
+    if let Some(id) = repository.id.as_ref().filter(|_| !has_id(git_dir, repository)) {
+        let _ = std::fs::write(git_dir.join(ID_FILE), id);
+    }
+}
+
+fn has_id(git_dir: &Path, repository: &Repository) -> bool {
+    std::fs::read_to_string(git_dir.join(ID_FILE)).ok() == repository.id
 }
 
 pub fn can_guard(name: &Resource) -> bool {
@@ -231,6 +243,7 @@ impl Server for Gitea {
     }
 
     fn locate(&self, repository: &Repository) -> Option<PathBuf> {
-        Some(self.root.join(format!("{}.git", repository.name))).filter(|path| path.is_dir())
+        Some(self.root.join(format!("{}.git", repository.name)))
+            .filter(|path| has_id(path, repository))
     }
 }

@@ -63,7 +63,7 @@ impl Forge {
             Self::Bare => bare::identify(git_dir),
             Self::Gitlab => gitlab::identify()?,
             Self::Gitea | Self::Forgejo => gitea::identify()?,
-            Self::Gitolite => gitolite::identify()?,
+            Self::Gitolite => gitolite::identify(git_dir)?,
             Self::Ghes => ghes::identify()?,
         };
         identity.repository.id.as_deref().is_none_or(Repository::is_usable_id).then_some(identity)
@@ -77,6 +77,13 @@ impl Forge {
     /// False for the refs that a forge keeps for itself.
     pub fn can_guard(self, name: &Resource) -> bool {
         !matches!(self, Self::Gitea | Self::Forgejo) || gitea::can_guard(name)
+    }
+
+    /// Called when a repository is about to get a mark.
+    pub fn before_marking(self, git_dir: &Path, repository: &Repository) {
+        if matches!(self, Self::Gitea | Self::Forgejo) {
+            gitea::leave_id(git_dir, repository);
+        }
     }
 
     pub fn refusal_prefix(self) -> &'static str {

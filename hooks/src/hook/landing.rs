@@ -34,6 +34,7 @@ pub fn raise(
         return compare(push, writes, Some(claim));
     }
     let marks = push.state().marks_for_writing(&push.identity.repository)?;
+    push.invocation.stub.forge.before_marking(&push.invocation.git_dir, &push.identity.repository);
     let paths = writes.iter().map(|write| &write.resource).filter(|resource| !resource.is_ref());
     let flight = Flight {
         repository: push.identity.repository.id.clone(),

@@ -19,9 +19,15 @@ pub struct Push<'a> {
 
 /// `None` for a repository that only shares its hooks folder with a fenced one.
 pub fn load_settings(invocation: &Invocation<'_>) -> Result<Option<Settings>, Refusal> {
-    if !invocation.stub.users.is_empty()
-        && !crate::forges::bare::is_fenced(&invocation.git_dir)
-            .map_err(|error| undecided(&error))?
+    let Invocation { stub, stub_path, git_dir, .. } = invocation;
+    let is_its_own = || {
+        let places = stub_path.canonicalize().ok().zip(git_dir.canonicalize().ok());
+        stub.users.iter().any(|user| user == ".")
+            && places.is_some_and(|(stub, git_dir)| stub.starts_with(git_dir))
+    };
+    if !stub.users.is_empty()
+        && !is_its_own()
+        && !crate::forges::bare::is_fenced(git_dir).map_err(|error| undecided(&error))?
     {
         return Ok(None);
     }

@@ -121,6 +121,12 @@ impl<'a> Survey<'a> {
     pub fn judge_history(&mut self, claim: &Claim, pusher: &Pusher<'_>) -> Result<(), Refusal> {
         self.prepare_rules().map_err(|error| undecided(&error))?;
         let Some(objects) = &self.objects else { return Ok(()) };
+        // Or two trunks could each vouch for the commits that both are dropping.
+        for (update, _) in &self.updates {
+            self.trunks
+                .entry(split_namespace(&update.name).0.to_owned())
+                .and_modify(|trunks| trunks.follow(update));
+        }
         let mut faults: Vec<Refusal> = Vec::new();
         for ((update, note), write) in self.updates.iter_mut().zip(&mut self.writes) {
             if !claim.covers(&update.name) {

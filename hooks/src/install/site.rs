@@ -34,7 +34,7 @@ pub struct Site {
     pub label: String,
     pub hooks: PathBuf,
     pub layout: Layout,
-    /// The repository that we are fencing, if others may use this folder too.
+    /// The bare repository that we are fencing, since others may use this folder too.
     pub shared_by: Option<PathBuf>,
 }
 
@@ -83,6 +83,7 @@ impl Site {
 
     /// Puts a stub like `model` in each slot. At no moment is a slot empty or half written.
     pub fn place(&self, model: &Stub) -> anyhow::Result<()> {
+        self.require_no_links_to_earlier_hooks()?;
         for (slot, path) in self.files() {
             let present = Stub::read(&path)?;
             let mut users = present.as_ref().map(|stub| stub.users.clone()).unwrap_or_default();
@@ -103,6 +104,23 @@ impl Site {
                     .with_context(|| format!("cannot keep {}", path.display()))?;
             }
             self.write(&path, &stub)?;
+        }
+        Ok(())
+    }
+
+    /// With `update` a link to `pre-receive`, replacing one hook would silently replace both.
+    fn require_no_links_to_earlier_hooks(&self) -> anyhow::Result<()> {
+        for hook in self.earlier_hooks() {
+            for link in fs::read_dir(&self.hooks)?.flatten().map(|entry| entry.path()) {
+                ensure!(
+                    !link.read_link().is_ok_and(|target| target.file_name() == hook.file_name()
+                        && link.canonicalize().ok() == hook.canonicalize().ok()
+                        && link != hook),
+                    "{} is a link to {}, and would stop working. Give that script a name that is no hook's, and link both to it",
+                    link.display(),
+                    hook.display()
+                );
+            }
         }
         Ok(())
     }

@@ -18,6 +18,7 @@ use gix::{ObjectId, oid};
 
 /// How many tags may point at one another.
 const TAG_DEPTH: usize = 32;
+const PACK_CACHE_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -59,7 +60,12 @@ impl Objects {
                 ..Default::default()
             };
             let store = gix::odb::at_opts(&folder, hash, None, options);
-            stores.push(store.with_context(|| format!("cannot open {}", folder.display()))?);
+            let mut store = store.with_context(|| format!("cannot open {}", folder.display()))?;
+            // Neighbouring commits are deltas of one another, and a walk reads them in turn.
+            store.set_pack_cache(|| {
+                Box::new(gix::odb::pack::cache::lru::StaticLinkedList::<64>::new(PACK_CACHE_BYTES))
+            });
+            stores.push(store);
         }
         // Or every old object would make the quarantine list its folder again.
         if let [quarantine, _, ..] = stores.as_mut_slice() {

@@ -42,7 +42,7 @@ pub fn judge(
         return Ok(Ok(remembered(kept)));
     }
     let cause = format!(
-        "this push would drop commits from {} that your token {} did not put there, up to {}",
+        "this push would drop commits from {} that are not known as the work of your token {}, up to {}",
         update.name,
         pusher.token,
         base.to_hex_with_len(12),

@@ -5,7 +5,7 @@ use fence_common::Resource;
 use fence_common::limits::TRUNKS;
 use gix::ObjectId;
 
-use crate::repo::{Refs, split_namespace};
+use crate::repo::{Refs, Update, split_namespace};
 use crate::settings::RefGlob;
 
 /// The trunks of one namespace, as they were before the push.
@@ -34,6 +34,14 @@ impl<'a> Trunks<'a> {
     pub fn includes(&self, name: &Resource) -> bool {
         let (_, short) = split_namespace(name);
         self.default_branch.as_ref() == Some(name) || self.globs.iter().any(|g| g.matches(&short))
+    }
+
+    /// From here on, a trunk that the push moves counts where the push leaves it.
+    pub fn follow(&mut self, update: &Update) {
+        if self.includes(&update.name) {
+            self.tips.retain(|(name, _)| *name != update.name);
+            self.tips.extend(update.new.map(|tip| (update.name.clone(), tip)));
+        }
     }
 
     /// A trunk that is being moved cannot vouch for itself.

@@ -166,9 +166,52 @@ fn mistakes_are_named_before_anything_changes() {
 #[test]
 fn the_demo_shows_the_loss_then_the_fence_and_notices_a_wrong_outcome() {
     let sandbox = Sandbox::default();
-    snapshot!(sandbox.installer(&["--demo"]).env("FENCE_DEMO_DATABASE", "no").run().to_string());
+    snapshot!(sandbox.installer(&["--demo"]).run().ok());
     sandbox.script("no-fence/fence-hook", "exit 0");
     let script =
         format!("PATH=$PWD/no-fence:$PATH sh {}", project_root().join("demo/run.sh").display());
     sandbox.shell(&script).run().fails("A's stale push landed");
+}
+
+#[test]
+fn a_hook_that_is_a_link_to_pre_receive_is_not_silently_replaced() {
+    let remote = Remote::plain(&[]);
+    remote.hook("pre-receive", r#"[ "$(basename "$0")" != update ] || { echo policy; exit 1; }"#);
+    std::os::unix::fs::symlink("pre-receive", remote.path.join("hooks/update")).unwrap();
+    remote.admin("install", &[]).fails("update is a link to");
+    remote.clone_as("a").write((), "x").fails("policy");
+}
+
+#[test]
+fn a_repository_that_borrows_anothers_hooks_neither_suffers_nor_unfences_it() {
+    let remote = Remote::fenced(&["--guard-ref", "x"]);
+    let sandbox = &remote.sandbox;
+    sandbox.shell("git clone -q --bare shop.git blog.git; git -C blog.git config core.hooksPath $PWD/shop.git/hooks").run().ok();
+    Clone::of(sandbox, &sandbox.at("blog.git"), "b").write((), "x").ok();
+    sandbox
+        .shell("fence-hook install --bare blog.git; fence-hook install --bare blog.git --uninstall")
+        .run()
+        .ok();
+    remote.clone_as("a").write((), "x").refused("NO-LEASE");
+}
+
+#[test]
+fn installing_again_does_not_paper_over_a_lost_state_folder() {
+    let remote = Remote::fenced(&[]);
+    fs::remove_dir_all(remote.path.join("fence")).unwrap();
+    remote.admin("install", &[]).refused("UNAVAILABLE").says("have vanished");
+    remote.admin("install", &["--uninstall"]).ok();
+    remote.admin("install", &[]).ok();
+}
+
+#[test]
+fn a_shared_repository_needs_a_program_that_all_can_reach() {
+    let remote = Remote::plain(&["--shared=group"]);
+    remote.sandbox.shell("mkdir -m 700 prefix").run().ok();
+    remote
+        .sandbox
+        .installer(&["--bare", "shop.git"])
+        .run()
+        .fails("keeps them from running the hook");
+    remote.clone_as("a").write((), "x").ok();
 }

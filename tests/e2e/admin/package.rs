@@ -16,16 +16,16 @@ fn the_tarball_installs_without_cargo_and_its_hook_needs_no_libc() {
             ln -s \"$(command -v $tool)\" tools/
         done
         PATH=$PWD/tools git-fence/install.sh --prefix prefix --bare shop.git
-        PATH=$PWD/tools git-fence/install.sh --demo";
+        PATH=$PWD/tools FENCE_DEMO_DATABASE=no git-fence/install.sh --demo";
     sandbox.shell(script).run().says("Proved").says("B's work is intact").ok();
     let a = remote.clone_as("a");
     a.write(34, "x").ok();
 
     let tip = remote.tip("x").unwrap();
-    let script = format!(
+    let script = String::from(
         "mkdir -p jail$PWD && cp -a prefix shop.git jail$PWD && test ! -e jail/lib
          GIT_DIR=$PWD/shop.git GIT_PUSH_OPTION_COUNT=1 GIT_PUSH_OPTION_0=fence=33 \
-             /usr/sbin/chroot jail $PWD/shop.git/hooks/pre-receive"
+             /usr/sbin/chroot jail $PWD/shop.git/hooks/pre-receive",
     );
     let jailed = sandbox.private_shell(&script).feed(format!("{tip} {tip} refs/heads/x\n"));
     assert_eq!(jailed.refused("FENCED").code, Some(3));

@@ -98,3 +98,19 @@ fn a_repository_that_would_not_run_the_hook_fails_the_install_and_spares_the_res
         .omits("Proved");
     covered.write(2, "x").says("passes").ok();
 }
+
+#[test]
+fn prune_and_import_are_not_misled_by_a_name_that_has_moved() {
+    let sandbox = server();
+    install(&sandbox).ok();
+    let admin =
+        |command: &str| sandbox.shell(&format!("fence-hook {command} --forgejo {APP_INI}")).run();
+    create(&sandbox, "shop", 1).write(34, "x").ok();
+    admin("export >marks.jsonl").ok();
+    sandbox.shell(&format!("mv {ROOT}/acme/shop.git {ROOT}/acme/old.git; rm -rf shop")).run().ok();
+    create(&sandbox, "shop", 2);
+    admin("prune --older-than 0s").says("skipped acme/shop").says("Forgot 0 marks");
+    create(&sandbox, "old", 1).write(35, "x").ok();
+    admin("import marks.jsonl").ok();
+    admin("status").says("acme/old  refs/heads/x  token 35");
+}

@@ -48,6 +48,7 @@ fn every_repository_is_fenced_and_gitolites_own_refusal_raises_no_mark() {
     assert_eq!(marks_in(&admin(&["status", "--json"])), ["refs/heads/x=34", "refs/heads/x=5"]);
     Clone::of(&sandbox, "admin:acme/shop", "person").write((), "x").ok();
     admin(&["doctor"]).ok();
+    sandbox.shell("git clone -q repositories/gitolite-admin.git own; cd own; gitolite push origin HEAD:refs/heads/rescue").run().ok();
     sandbox.installer(&["--gitolite", "--uninstall"]).run().ok();
     shop.write((), "x").says("earlier hook").ok();
     assert_eq!(sandbox.shell("find repositories -xtype l").run().ok(), "");

@@ -47,3 +47,12 @@ fn commits_that_a_trunk_has_may_go_but_a_trunk_cannot_vouch_for_itself() {
     a.push(35, &[":x"]).ok();
     a.push(35, &["+HEAD~:main"]).refused("FENCED");
 }
+
+#[test]
+fn trunks_in_one_push_cannot_vouch_for_each_other() {
+    let remote = Remote::fenced(&["--guard-history", "--trunk", "release/*"]);
+    let a = remote.clone_as("a");
+    a.commit("work");
+    a.push(34, &["main", "main:refs/heads/release/1"]).ok();
+    a.push(35, &["+main~:main", "+main~:release/1"]).refused("FENCED");
+}
