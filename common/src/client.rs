@@ -10,8 +10,11 @@ use serde::de::DeserializeOwned;
 use ureq::http::{Request, Uri, header};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
 
+use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
+
 use crate::disk::read_at_most;
-use crate::limits::{ANSWER_BYTES, SETTINGS_BYTES};
+use crate::limits::{ANSWER_BYTES, PAGE_MAX, SETTINGS_BYTES};
 use crate::wire::{self, ErrorBody, EventsPage, Grant, Lease, LeasesPage};
 use crate::{Code, Malformed, Refusal, Scope};
 
@@ -86,7 +89,11 @@ impl Client {
                 config.tls_config(TlsConfig::builder().root_certs(roots(options.ca_file)?).build());
         }
         Ok(Self {
-            agent: config.build().into(),
+            agent: ureq::Agent::with_parts(
+                config.build(),
+                DefaultConnector::default(),
+                Addresses::default(),
+            ),
             url: options.url.clone(),
             authorization: options.key_file.map(authorization).transpose()?,
             deadline: options.deadline,
@@ -119,22 +126,24 @@ impl Client {
     }
 
     pub fn leases(&self, scope: Option<&Scope>, after: Option<u64>) -> Result<LeasesPage, Refusal> {
-        self.get("leases", scope, after)
+        self.get("leases", scope, ("after", after.unwrap_or(0)))
     }
 
-    pub fn events(&self, scope: Option<&Scope>, after: Option<u64>) -> Result<EventsPage, Refusal> {
-        self.get("events", scope, after)
+    /// Newest first.
+    pub fn events_before(&self, scope: Option<&Scope>, before: u64) -> Result<EventsPage, Refusal> {
+        self.get("events", scope, ("before", before))
     }
 
     fn get<A: DeserializeOwned>(
         &self,
         route: &str,
         scope: Option<&Scope>,
-        after: Option<u64>,
+        (direction, cursor): (&str, u64),
     ) -> Result<A, Refusal> {
         let mut query = form_urlencoded::Serializer::new(String::new());
         query.extend_pairs(scope.map(|scope| ("scope", scope.as_str())));
-        query.extend_pairs(after.map(|after| ("after", after.to_string())));
+        query.extend_pairs(Some((direction, cursor.to_string())).filter(|_| cursor > 0));
+        query.append_pair("limit", &PAGE_MAX.to_string());
         let request = Request::get(format!("{}/v1/{route}?{}", self.url, query.finish()));
         self.send(request, (), self.deadline)
     }
@@ -190,9 +199,37 @@ impl Client {
     }
 }
 
+/// ureq starts a thread for every look-up that has a deadline. An IP address needs neither.
+#[derive(Debug, Default)]
+struct Addresses(DefaultResolver);
+
+impl Resolver for Addresses {
+    fn resolve(
+        &self,
+        uri: &Uri,
+        config: &ureq::config::Config,
+        timeout: NextTimeout,
+    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        let Some(address) = uri.authority().and_then(|authority| authority.as_str().parse().ok())
+        else {
+            return self.0.resolve(uri, config, timeout);
+        };
+        let mut addresses = self.empty();
+        addresses.push(address);
+        Ok(addresses)
+    }
+}
+
 fn read(what: &str, path: &Path) -> Result<Vec<u8>, Refusal> {
     File::open(path).and_then(|file| read_at_most(file, SETTINGS_BYTES)).map_err(|error| {
-        Refusal::unavailable(format!("cannot read the {what} {}: {error}", path.display()))
+        // Someone may have given the key itself in place of its file.
+        let is_key = path.to_string_lossy().starts_with("fence_");
+        let shown = if is_key {
+            "(give a file, not the key itself)".into()
+        } else {
+            path.to_string_lossy()
+        };
+        Refusal::unavailable(format!("cannot read the {what} {shown}: {error}"))
     })
 }
 

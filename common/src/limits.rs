@@ -21,6 +21,8 @@ pub const REQUEST_ID_MIN_BYTES: usize = 22;
 // Requests
 
 pub const RESOURCES_PER_GRANT: usize = 64;
+/// In all the resources of one request. Each costs a look-up, and Redis serves nobody meanwhile.
+pub const SEGMENTS_PER_GRANT: usize = 1024;
 pub const WRITES_PER_CHECK: usize = 64;
 pub const REASON_BYTES: usize = 500;
 pub const TTL_DEFAULT_MS: u64 = 120_000;
@@ -82,3 +84,28 @@ pub const FAULTS_SHOWN: usize = 1000;
 pub const RESOURCES_PER_DECISION: usize = 20;
 pub const DECISION_LOG_BYTES: usize = 8 * MIB;
 pub const DECISION_LOG_FILES: usize = 4;
+
+// The agent's side
+
+pub const AGENT_DEADLINE: Duration = Duration::from_secs(5);
+/// A harness gives its last hook a second and a half.
+pub const HARNESS_DEADLINE: Duration = Duration::from_secs(1);
+pub const HARNESS_INPUT_BYTES: usize = 64 * MIB;
+pub const HARNESS_CONTEXT_BYTES: usize = 9000;
+pub const FILES_PER_EVENT: usize = 100;
+/// A longer shell command is let through unread.
+pub const SHELL_BYTES: usize = 256 * KIB;
+/// Shells within shells, and aliases of aliases.
+pub const SHELL_DEPTH: usize = 8;
+/// Below the minute that clients give a tool.
+pub const MCP_WAIT: Duration = Duration::from_secs(45);
+pub const SHARED_FILE_BYTES: usize = 64 * MIB;
+/// Files, commits or versions in one list of `show`.
+pub const SHOWN_ENTRIES: usize = 20;
+pub const RUN_RENEWS_WITHIN: Duration = Duration::from_secs(5);
+/// From SIGTERM to SIGKILL, for a command whose grant is lost.
+pub const RUN_STOP_GRACE: Duration = Duration::from_secs(5);
+pub const DATABASE_CONNECT: Duration = Duration::from_secs(10);
+/// How long a stalled holder's open transaction can hold up a takeover.
+pub const TAKEOVER_WAIT: Duration = Duration::from_secs(5);
+pub const MIGRATION_BYTES: usize = 64 * MIB;

@@ -123,6 +123,16 @@ impl Refusal {
         Self::new(Code::Unavailable, cause)
     }
 
+    /// The code and the cause, from a first line that another program has rendered.
+    pub fn from_first_line(line: &str) -> Option<Self> {
+        let (code, cause) = line.split_once(": ")?;
+        let code = Code::deserialize(
+            serde::de::value::StrDeserializer::<serde::de::value::Error>::new(code),
+        )
+        .ok()?;
+        Some(Self::new(code, cause.trim_end().trim_end_matches('.')))
+    }
+
     /// FENCED, because `resource` has passed from `token` to `winner`.
     pub fn overtaken(
         resource: &Resource,

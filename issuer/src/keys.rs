@@ -73,6 +73,8 @@ impl Scopes {
 
 #[derive(Clone, Debug)]
 pub struct Caller {
+    /// Empty when the issuer has no keys.
+    pub key_hash: Arc<str>,
     pub role: Role,
     pub scopes: Scopes,
 }
@@ -164,7 +166,8 @@ impl Keys {
         let caller = |entry: Entry| {
             let has_all = entry.scopes.iter().any(|ScopePattern(pattern)| pattern == "*");
             let scopes = Scopes((!has_all).then(|| entry.scopes.into()));
-            (entry.sha256.to_ascii_lowercase(), Caller { role: entry.role, scopes })
+            let hash = entry.sha256.to_ascii_lowercase();
+            (hash.clone(), Caller { key_hash: hash.into(), role: entry.role, scopes })
         };
         let by_hash = parse(&read_text(path)?, path)?.into_iter().map(caller).collect();
         Ok(Self { path: path.to_owned(), stamp, by_hash })
@@ -184,6 +187,13 @@ impl Keys {
             }
             Err(error) => log::error(&format!("{error:#}; the keys loaded before stay in force")),
         }
+    }
+
+    /// Whether a key that began a wait may still be granted something in `scope`.
+    pub fn may_acquire(&self, key_hash: &str, scope: &Scope) -> bool {
+        self.by_hash
+            .get(key_hash)
+            .is_some_and(|caller| caller.role != Role::Hook && caller.scopes.include(Some(scope)))
     }
 
     pub fn caller(&self, key: &str) -> Option<&Caller> {

@@ -8,7 +8,8 @@ use crate::edge::{Answer, Incoming};
 use crate::keys::{Caller, Keys, Role, Scopes};
 
 pub fn caller(request: &Incoming, roles: &[Role], keys: Option<&Keys>) -> Result<Caller, Answer> {
-    let anyone = Caller { role: Role::Admin, scopes: Scopes::default() };
+    let anyone =
+        Caller { key_hash: Default::default(), role: Role::Admin, scopes: Scopes::default() };
     let denied = |cause: &str, remedy: &str| {
         Answer::refusal(Refusal::new(Code::Denied, cause).with_remedy(remedy))
     };

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use fence_common::limits::{
-    FLOOR_MAX, PAGE_DEFAULT, PAGE_MAX, REASON_BYTES, RESOURCES_PER_GRANT, TOKEN_MAX,
-    TTL_DEFAULT_MS, TTL_MAX_MS, TTL_MIN_MS, WAIT_MAX_MS, WRITES_PER_CHECK,
+    FLOOR_MAX, PAGE_DEFAULT, PAGE_MAX, REASON_BYTES, RESOURCES_PER_GRANT, SEGMENTS_PER_GRANT,
+    TOKEN_MAX, TTL_DEFAULT_MS, TTL_MAX_MS, TTL_MIN_MS, WAIT_MAX_MS, WRITES_PER_CHECK,
 };
 use fence_common::text::{clipped, is_unprintable};
 use fence_common::wire::{self, Credentials};
@@ -82,6 +82,14 @@ fn resource_set(mut resources: Vec<Resource>) -> Result<Vec<Resource>, Refusal> 
         let problem =
             format!("give 1 to {RESOURCES_PER_GRANT}; one resource covers every name beneath it");
         return Err(Refusal::invalid("resources", problem));
+    }
+    if resources.iter().map(|resource| resource.lineage().count()).sum::<usize>()
+        > SEGMENTS_PER_GRANT
+    {
+        return Err(Refusal::invalid(
+            "resources",
+            format!("the limit is {SEGMENTS_PER_GRANT} segments in all"),
+        ));
     }
     resources.sort();
     let mut set: Vec<Resource> = Vec::with_capacity(resources.len());

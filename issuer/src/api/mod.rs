@@ -76,6 +76,7 @@ pub struct Task {
     pub secret: Secret,
     /// How long an acquire may wait for its resources.
     pub wait: Duration,
+    pub key_hash: std::sync::Arc<str>,
 }
 
 pub enum Secret {
@@ -88,7 +89,12 @@ pub enum Secret {
 
 impl Task {
     pub fn new(op: Op, secret: Secret) -> Self {
-        Self { command: Command { op, scopes: Default::default() }, secret, wait: Duration::ZERO }
+        Self {
+            command: Command { op, scopes: Default::default() },
+            secret,
+            wait: Duration::ZERO,
+            key_hash: Default::default(),
+        }
     }
 }
 
@@ -145,7 +151,7 @@ fn handle(
     if let Some(scope) = scope.filter(|scope| !caller.scopes.include(Some(scope))) {
         return Err(denied(format!("this key is not for the scope {scope}")));
     }
-    task.command.scopes = caller.scopes;
+    (task.command.scopes, task.key_hash) = (caller.scopes, caller.key_hash);
     Ok(Routed::Task(Box::new(task)))
 }
 

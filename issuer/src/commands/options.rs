@@ -30,6 +30,21 @@ pub struct StoreOptions {
 }
 
 impl StoreOptions {
+    fn folder(&self) -> anyhow::Result<PathBuf> {
+        self.data.clone().or_else(default_folder).context("HOME is not set; give --data")
+    }
+
+    /// Which store this is, so that a mistyped folder is noticed.
+    pub fn describe(&self) -> anyhow::Result<String> {
+        if self.redis.is_some() {
+            return Ok(format!("Redis, under the prefix {}", self.redis_prefix));
+        }
+        let folder = std::path::absolute(self.folder()?)?;
+        let is_new =
+            std::fs::read_dir(&folder).map_or(true, |mut entries| entries.next().is_none());
+        Ok(format!("{} store in {}", if is_new { "a NEW" } else { "the" }, folder.display()))
+    }
+
     pub fn open(&self, retain: Duration) -> anyhow::Result<Box<dyn Store>> {
         let bounds = Bounds::retaining(retain);
         if let Some(url) = &self.redis {
@@ -40,8 +55,7 @@ impl StoreOptions {
                 bounds,
             )?));
         }
-        let folder =
-            self.data.clone().or_else(default_folder).context("HOME is not set; give --data")?;
+        let folder = self.folder()?;
         let store = Embedded::open(&folder, bounds)?;
         crate::log::info(&format!("the store is in {}", folder.display()));
         Ok(Box::new(store))
@@ -68,7 +82,8 @@ pub struct ClientOptions {
         hide_env_values = true,
         default_value = "http://127.0.0.1:7878"
     )]
-    issuer: IssuerUrl,
+    // Parsed here and not by clap, which would repeat a password in it.
+    issuer: String,
     /// A file with your key
     #[arg(long, value_name = "FILE", env = "FENCE_KEY_FILE", hide_env_values = true)]
     key_file: Option<PathBuf>,
@@ -79,12 +94,11 @@ pub struct ClientOptions {
 
 impl ClientOptions {
     pub fn connect(&self) -> anyhow::Result<Client> {
+        let url: IssuerUrl = self
+            .issuer
+            .parse()
+            .map_err(|problem| fence_common::Refusal::invalid("--issuer", problem))?;
         let (key_file, ca_file) = (self.key_file.as_deref(), self.ca_file.as_deref());
-        Ok(Client::new(client::Options {
-            url: &self.issuer,
-            key_file,
-            ca_file,
-            deadline: ADMIN_DEADLINE,
-        })?)
+        Ok(Client::new(client::Options { url: &url, key_file, ca_file, deadline: ADMIN_DEADLINE })?)
     }
 }

@@ -6,7 +6,7 @@ mod queue;
 
 use std::time::{Duration, Instant};
 
-use fence_common::{Refusal, Timestamp};
+use fence_common::{Code, Refusal, Timestamp};
 use queue::{Obstacle, Queue, Ticket};
 
 use crate::api::{self, Routed, Secret, Task, answers};
@@ -122,28 +122,31 @@ impl Desk {
         turns
     }
 
+    /// When the line is full, an acquire is tried once and does not wait.
     fn admit(&mut self, mut job: Job) -> Option<Turn> {
-        if job.task.wait.is_zero() {
-            let ahead = job.wanted().and_then(|wanted| self.queue.ahead_of(wanted, Ticket::MAX));
-            set_repeat_only(&mut job, ahead.is_some());
-            return Some(Turn::Now(job, ahead.and_then(|ticket| self.queue.describe(ticket))));
-        }
-        if self.queue.len() >= self.most_waiters {
-            let cause = format!(
-                "{} acquires are waiting at this issuer, which is its limit",
-                self.most_waiters
-            );
-            self.reply(job.route, job.responder, Answer::refusal(Refusal::unavailable(cause)));
-        } else {
+        if !job.task.wait.is_zero() && self.queue.len() < self.most_waiters {
             self.queue.join(job);
+            return None;
         }
-        None
+        let ahead = job.wanted().and_then(|wanted| self.queue.ahead_of(wanted, Ticket::MAX));
+        set_repeat_only(&mut job, ahead.is_some());
+        Some(Turn::Now(job, ahead.and_then(|ticket| self.queue.describe(ticket))))
     }
 
     fn turn_for(&mut self, ticket: Ticket) -> Option<Turn> {
         let job = &self.queue.get(ticket)?.job;
-        if is_gone(job) {
-            self.queue.leave(ticket);
+        let scope = &job.wanted()?.scope;
+        if is_gone(job)
+            || self.keys.as_ref().is_some_and(|keys| !keys.may_acquire(&job.task.key_hash, scope))
+        {
+            let Job { route, responder, .. } = self.queue.leave(ticket)?.job;
+            let withdrawn =
+                Refusal::new(Code::Denied, "the key was withdrawn while this acquire waited");
+            self.reply(
+                route,
+                responder.filter(|responder| !responder.is_gone()),
+                Answer::refusal(withdrawn),
+            );
             return None;
         }
         let ahead = self.queue.ahead_of(job.wanted()?, ticket);
@@ -200,13 +203,23 @@ impl Desk {
         // If the one ahead has just left, one more try will say what is in the way now.
         let has_moved_up = ahead.is_some() && in_front.is_none();
         let Some(waiter) = self.queue.get_mut(ticket) else { return };
+        // Even for a grant at the first try, since only then does the edge see a client leave.
+        waiter.job.responder =
+            waiter.job.responder.take().map(|responder| self.backend.park(responder));
         if let Some(obstacle) =
             obstacle.filter(|_| has_moved_up || Instant::now() < waiter.deadline())
         {
-            waiter.job.responder =
-                waiter.job.responder.take().map(|responder| self.backend.park(responder));
             self.queue.put_to_sleep(ticket, obstacle);
         } else if let Some(waiter) = self.queue.leave(ticket) {
+            if let Some(key) = waiter.job.wanted().and_then(|wanted| wanted.request_key.as_ref()) {
+                // Its own retry may be further down the line, and can be answered now.
+                self.queue.wake_those(|other| {
+                    other
+                        .job
+                        .wanted()
+                        .is_some_and(|wanted| wanted.request_key.as_ref() == Some(key))
+                });
+            }
             self.conclude(waiter.job, outcome, in_front, now);
         }
     }

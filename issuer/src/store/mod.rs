@@ -25,7 +25,7 @@ pub trait Store: Send {
     /// error, any or none of them may have taken effect.
     fn run(&mut self, commands: &[&Command]) -> Result<Round, Refusal>;
 
-    /// Saves what may still be only in memory: lapses, and the events of checks.
+    /// Saves what may still be only in memory: lapses and events.
     fn close(&mut self) {}
 }
 

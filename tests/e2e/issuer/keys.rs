@@ -141,3 +141,25 @@ fn the_hook_and_the_admin_commands_take_a_private_ca() {
         ["serve", "--tls-cert", "tls.pem", "--tls-key", "ca.key", "--listen", "127.0.0.1:0"];
     Issuer::admin(sandbox, &swapped).fails("does not go with");
 }
+
+#[test]
+fn a_withdrawn_keys_waiter_gets_nothing_and_no_key_writes_events_in_other_scopes() {
+    let sandbox = Sandbox::default();
+    let admin = Issuer::keygen(&sandbox, "admin", "*");
+    let only_the_admin = sandbox.read("keys.toml");
+    let mut issuer = Issuer::start(&sandbox, KEYED);
+    issuer.key = Some(admin.clone());
+    let held = issuer.grant("a", &["x"]);
+    issuer.key = Some(Issuer::keygen(&sandbox, "agent", "blog"));
+    issuer.check(&Grant { token: held.token, proof: "wrong".into() }).refused(410, "FENCED");
+    issuer.key = Some(Issuer::keygen(&sandbox, "agent", "shop"));
+    assert!(!issuer.get("/v1/events?scope=shop").text.contains("fenced"));
+    let mut waiter = issuer
+        .begin("/v1/acquire", Some(&wanting("b", &["x"], json!({"wait_ms": 600_000})).to_string()))
+        .unwrap();
+    issuer.wait_for_waiters(1);
+    sandbox.write("keys.toml", only_the_admin);
+    issuer.key = Some(admin);
+    issuer.release(&held);
+    waiter.receive().unwrap().refused(403, "DENIED");
+}

@@ -135,7 +135,11 @@ fn a_running_issuer_notices_old_data_loaded_into_the_same_server() {
     let a = issuer.grant("a", &["x"]);
     redis.cli(&["SAVE"]);
     issuer.release(&a);
+    issuer.process.signal(Signal::STOP);
     assert_eq!(redis.cli(&["DEBUG", "RELOAD", "NOSAVE"]), "OK");
+    // An issuer that never saw the release writes first, and so hides that time went back.
+    Issuer::start(&sandbox, &["--redis", &url]).grant("b", &["y"]);
+    issuer.process.signal(Signal::CONT);
     until_healthy(&issuer);
     issuer.check(&a).refused(410, "FENCED");
 }

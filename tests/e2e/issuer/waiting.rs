@@ -112,3 +112,35 @@ fn a_release_at_one_issuer_wakes_a_waiter_at_another() {
     redis.cli(&["FLUSHALL"]);
     granted(&mut waiters[1]);
 }
+
+#[test]
+fn a_retry_of_a_waiting_request_gets_the_same_grant_from_further_down_the_line() {
+    let issuer = Issuer::fresh();
+    let held = issuer.grant("a", &["x"]);
+    let repeated = wanting(
+        "w",
+        &["x"],
+        json!({"wait_ms": 600_000, "ttl_ms": 600_000, "request_id": "r".repeat(22)}),
+    );
+    let mut waiters = Vec::new();
+    for body in [&repeated, &wanting("other", &["x"], json!({"wait_ms": 600_000})), &repeated] {
+        waiters.push(issuer.begin("/v1/acquire", Some(&body.to_string())).unwrap());
+        issuer.wait_for_waiters(waiters.len());
+    }
+    issuer.release(&held);
+    assert_eq!(
+        waiters[0].receive().unwrap().ok()["proof"],
+        waiters[2].receive().unwrap().ok()["proof"]
+    );
+}
+
+#[test]
+fn a_waiter_that_left_before_its_first_try_is_not_left_holding_a_grant() {
+    let issuer = Issuer::fresh();
+    issuer.process.signal(fence_tests::process::Signal::STOP);
+    drop(wait_for(&issuer, "gone", &["x"]));
+    issuer.process.signal(fence_tests::process::Signal::CONT);
+    fence_tests::eventually("it is given back", || {
+        issuer.get("/v1/events").text.contains("release").then_some(())
+    });
+}

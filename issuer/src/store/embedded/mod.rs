@@ -18,8 +18,9 @@ use redb::Database;
 use super::ledger::Ledger;
 use super::{Bounds, Command, Op, Outcome, Round, Store};
 
-/// How long lapses and the events of checks may stay only in memory. Nothing rests on them, and a
-/// check that waited for a sync would slow every push.
+/// How long lapses and events may stay only in memory, and how many. No guarantee rests on them,
+/// and they would add a sync to every check and pages to every grant.
+const UNSAVED_EVENTS: usize = 512;
 const UNSAVED_FOR: Duration = Duration::from_secs(1);
 
 pub struct Embedded {
@@ -58,16 +59,20 @@ impl Embedded {
         };
         // What a killed issuer wrote may be only in the page cache. It must be durable before we
         // answer from it.
-        store.save()?;
+        store.save(true)?;
         Ok(store)
     }
 
-    fn save(&mut self) -> anyhow::Result<()> {
+    fn save(&mut self, with_events: bool) -> anyhow::Result<()> {
         self.folder.as_ref().map(Folder::require_in_place).transpose()?;
-        tables::save(&self.database, &self.ledger, &self.unsaved_events, self.bounds.events)?;
+        let events =
+            if with_events { std::mem::take(&mut self.unsaved_events) } else { Vec::new() };
+        tables::save(&self.database, &self.ledger, &events, self.bounds.events)?;
         self.ledger.grants.dirty.clear();
-        self.unsaved_events.clear();
-        (self.ledger.must_sync, self.saved_at) = (false, Instant::now());
+        self.ledger.must_sync = false;
+        if with_events {
+            self.saved_at = Instant::now();
+        }
         Ok(())
     }
 
@@ -83,10 +88,11 @@ impl Embedded {
         let events = std::mem::take(&mut self.ledger.events);
         self.unsaved_events.extend(events.iter().cloned());
         let reads_events = commands.iter().any(|command| matches!(command.op, Op::Events(_)));
-        if self.ledger.must_sync
-            || (self.has_unsaved() && (reads_events || self.saved_at.elapsed() >= UNSAVED_FOR))
-        {
-            self.save()?;
+        let are_events_due = reads_events
+            || self.unsaved_events.len() >= UNSAVED_EVENTS
+            || self.saved_at.elapsed() >= UNSAVED_FOR;
+        if self.ledger.must_sync || (are_events_due && self.has_unsaved()) {
+            self.save(are_events_due)?;
         }
         for (command, outcome) in commands.iter().zip(&mut outcomes) {
             if let Op::Events(page) = &command.op {
@@ -113,7 +119,7 @@ impl Store for Embedded {
     fn close(&mut self) {
         if self.failure.is_none()
             && self.has_unsaved()
-            && let Err(error) = self.save()
+            && let Err(error) = self.save(true)
         {
             crate::log::error(&format!("cannot save the last events: {error:#}"));
         }

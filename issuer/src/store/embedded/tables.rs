@@ -1,8 +1,8 @@
 //! The layout of the store file: three redb tables.
 
 use anyhow::{Context, ensure};
-use fence_common::Timestamp;
 use fence_common::wire::Event;
+use fence_common::{Timestamp, Token};
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, TableError};
 
 use crate::keys::Scopes;
@@ -10,14 +10,12 @@ use crate::store::ledger::Ledger;
 use crate::store::{Bounds, Outcome, Page, Record};
 
 pub const VERSION: u64 = 1;
-/// `version`, `counter` and `last_event`.
+/// `version`, `counter` and `last_event`. A grant with a higher token overrides `counter`.
 pub const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
 /// From token to [`Record`], in JSON.
 const GRANTS: TableDefinition<u64, &[u8]> = TableDefinition::new("grants");
 /// From id to [`Event`], in JSON.
 const EVENTS: TableDefinition<u64, &[u8]> = TableDefinition::new("events");
-/// Old events go in steps, so that most transactions touch only one end of the table.
-const TRIM_STEPS: u64 = 200;
 
 pub fn load(database: &Database, bounds: Bounds, now: Timestamp) -> anyhow::Result<Ledger> {
     let transaction = database.begin_read()?;
@@ -35,13 +33,14 @@ pub fn load(database: &Database, bounds: Bounds, now: Timestamp) -> anyhow::Resu
         let mut record: Record = serde_json::from_slice(row?.1.value())?;
         // The clock may have been set back while we were down.
         record.expires_at_ms = record.expires_at_ms.min(now.plus_ms(record.ttl_ms));
+        ledger.counter = ledger.counter.max(record.token.get());
         ledger.grants.put(record);
     }
     ledger.grants.dirty.clear();
     Ok(ledger)
 }
 
-/// One durable transaction.
+/// One durable transaction. A sync takes longer for each page, so it touches no table that it need not.
 pub fn save(
     database: &Database,
     ledger: &Ledger,
@@ -49,31 +48,28 @@ pub fn save(
     events_kept: usize,
 ) -> anyhow::Result<()> {
     let transaction = database.begin_write()?;
-    {
+    let mut grants = transaction.open_table(GRANTS)?;
+    for token in &ledger.grants.dirty {
+        match ledger.grants.get(*token) {
+            Some(record) => grants.insert(token.get(), serde_json::to_vec(record)?.as_slice())?,
+            None => grants.remove(token.get())?,
+        };
+    }
+    drop(grants);
+    let is_counter_implied =
+        Token::new(ledger.counter).is_some_and(|token| ledger.grants.get(token).is_some());
+    if !is_counter_implied || !events.is_empty() {
         let mut meta = transaction.open_table(META)?;
         for (key, value) in
             [("version", VERSION), ("counter", ledger.counter), ("last_event", ledger.last_event)]
         {
             meta.insert(key, value)?;
         }
-        let mut grants = transaction.open_table(GRANTS)?;
-        for token in &ledger.grants.dirty {
-            match ledger.grants.get(*token) {
-                Some(record) => {
-                    grants.insert(token.get(), serde_json::to_vec(record)?.as_slice())?
-                }
-                None => grants.remove(token.get())?,
-            };
-        }
         let mut table = transaction.open_table(EVENTS)?;
         for event in events {
             table.insert(event.id, serde_json::to_vec(event)?.as_slice())?;
         }
-        let step = (events_kept as u64 / TRIM_STEPS).max(1);
-        if events.iter().any(|event| event.id % step == 0) {
-            let last_to_go = (ledger.last_event + step - 1).saturating_sub(events_kept as u64);
-            table.retain_in(..=last_to_go, |_, _| false)?;
-        }
+        table.retain_in(..=ledger.last_event.saturating_sub(events_kept as u64), |_, _| false)?;
     }
     Ok(transaction.commit()?)
 }

@@ -262,7 +262,9 @@ impl Ledger {
                 let known = self.grants.get(grant.token).map(|record| record.scope.clone());
                 let event = self.bare_event(EventKind::Check);
                 (event.token, event.outcome) = (Some(grant.token), Some("fenced".into()));
-                event.scope = known.or(marked.map(|marked| marked.scope.clone()));
+                event.scope = known
+                    .or(marked.map(|marked| marked.scope.clone()))
+                    .filter(|scope| scopes.include(Some(scope)));
                 list_in(event, writes);
                 return Err(unknown);
             }

@@ -363,7 +363,8 @@ function ops.check(op, scopes)
   local record, refused, is_unknown = find(op.grant.token, op.grant.proof_hash, scopes)
   if is_unknown then
     local new = event('check')
-    new.token, new.outcome, new.scope = op.grant.token, 'fenced', (get(op.grant.token) or marked or {}).scope
+    local scope = (get(op.grant.token) or marked or {}).scope
+    new.token, new.outcome, new.scope = op.grant.token, 'fenced', in_reach(scopes, scope) and scope or nil
     list_in(new, op.writes)
   end
   if not record then return refused end
@@ -412,11 +413,15 @@ end
 
 -- The round
 
--- An issuer that has seen a later event than Redis holds has seen data that is now gone.
+-- If an event that this issuer has seen is gone, and was not trimmed, so is what it did. Another
+-- issuer may have added later events since, so the highest id alone would not show it.
+local seen = digits(round.seen_event)
+local has_gone_back = last_event < round.seen_event
+  or last_reset < round.seen_event and call('ZCOUNT', EVENTS, seen, seen) == 0 and call('ZCOUNT', EVENTS, '-inf', seen) > 0
 local lost = not meta[1] and 'Redis holds no earlier grants'
-  or meta[2] ~= identity and 'Redis has restarted or failed over'
+  or meta[2] ~= identity and 'Redis has restarted, failed over, or changed its replication id'
   or call('EXISTS', GRANTS, CLAIMS, CURRENT, LIVE, LAPSED, FINISHED) < 6 and 'Redis has lost a key'
-  or last_event < round.seen_event and 'Redis has gone back to older data'
+  or has_gone_back and 'Redis has gone back to older data'
 counter, last_event = math.max(counter, round.seen_counter), math.max(last_event, round.seen_event)
 if lost then reset(lost) end
 advance()
@@ -436,7 +441,7 @@ if counter ~= saved_counter or last_event ~= saved_event then
   call('HSET', META, 'counter', digits(counter), 'last_event', digits(last_event))
 end
 
-local freed = call('ZRANGEBYSCORE', FREED, '(' .. digits(round.seen_event), '+inf')
+local freed = call('ZRANGEBYSCORE', FREED, '(' .. seen, '+inf')
 local is_any_freed = last_reset > round.seen_event or #freed >= FREED_KEPT
 return {
   digits(counter),
