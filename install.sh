@@ -3,7 +3,7 @@
 # Beside a bin/ folder, as in the tarball from --package, it builds nothing.
 set -eu
 
-PROGRAMS="fence-hook fence-issuer"
+PROGRAMS="fence-hook fence-issuer git-fence"
 here=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 
 usage() {
@@ -93,6 +93,12 @@ copy_programs() {
         fi
         say "done: install $bin/$program"
     done
+    # `git fence --help` opens the man page. An install is sound without either of these.
+    (
+        umask 022
+        mkdir -p "${man_page%/*}" "${completions%/*}" &&
+            "$built/git-fence" man >"$man_page" && "$built/git-fence" completions bash >"$completions"
+    ) || say "warning: the man page and the completions were not installed"
 }
 
 remove_programs() {
@@ -105,6 +111,7 @@ remove_programs() {
             say "done: remove $bin/$program"
         fi
     done
+    $dry_run || rm -f "$man_page" "$completions"
     say "A server that still has the hook refuses every push without them: give it --uninstall first."
 }
 
@@ -151,6 +158,8 @@ while [ "$left" -gt 0 ]; do
 done
 case $prefix in /*) ;; *) prefix=$PWD/$prefix ;; esac
 bin=${prefix%/}/bin
+man_page=${prefix%/}/share/man/man1/git-fence.1
+completions=${prefix%/}/share/bash-completion/completions/git-fence
 
 if [ "$action" != programs ] && { [ $# -gt 0 ] || $dry_run || $uninstall; }; then
     die "--$action takes no other option; see --help" 2

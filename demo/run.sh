@@ -3,13 +3,14 @@
 # Everything happens in a temporary folder. It exits non-zero if either outcome is not as told.
 set -eu
 
-for tool in git curl fence-hook fence-issuer; do
+for tool in git curl fence-hook fence-issuer git-fence; do
     command -v "$tool" >/dev/null || { echo "The demo needs $tool on PATH." >&2 && exit 1; }
 done
 
 top=$(mktemp -d)
-issuer_pid=
+issuer_pid='' postgres_pid=''
 clean_up() {
+    if [ -n "$postgres_pid" ]; then kill -INT "$postgres_pid" && wait "$postgres_pid"; fi
     if [ -n "$issuer_pid" ]; then kill "$issuer_pid" && wait "$issuer_pid"; fi
     rm -rf "$top"
 }
@@ -17,7 +18,7 @@ trap clean_up EXIT
 trap 'exit 130' INT TERM
 
 # shellcheck disable=SC2046 # The names have no spaces.
-unset $(git rev-parse --local-env-vars) FENCE_REDIS FENCE_KEY_FILE
+unset $(git rev-parse --local-env-vars) FENCE_REDIS FENCE_KEY_FILE FENCE_CA_FILE DATABASE_URL PGOPTIONS PGPORT PGSSLMODE
 export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 LC_ALL=C
 branch=feat/billing-schema
 
@@ -100,3 +101,6 @@ grep -q '^remote: FENCED' "$here/said" || wrong "A's push failed, but not as FEN
 sed -n 's/^remote: \(.*[^ ]\) *$/       \1/p' "$here/said"
 [ "$(on_the_remote)" = agent-b ] || wrong "B's commit is gone"
 step "=" "B's work is intact"
+
+# shellcheck source=demo/ways-round.sh
+. "$(dirname "$0")/ways-round.sh"

@@ -34,3 +34,22 @@ from_conda_forge() {
     echo "Installing: $2"
     "$conda" create --yes --quiet --prefix "$FENCE_TEST_TOOLS/$1" --channel conda-forge "$2" >/dev/null
 }
+
+# from_npm PACKAGE@VERSION...
+from_npm() {
+    [ "$(cat "$FENCE_TEST_TOOLS/node/installed" 2>/dev/null)" != "$*" ] || return 0
+    echo "Installing: $*"
+    mkdir -p "$FENCE_TEST_TOOLS/node"
+    npm install --silent --ignore-scripts --prefix "$FENCE_TEST_TOOLS/node" "$@"
+    echo "$*" >"$FENCE_TEST_TOOLS/node/installed"
+}
+
+# from_pypi REQUIREMENT...
+from_pypi() {
+    [ "$(cat "$FENCE_TEST_TOOLS/python/installed" 2>/dev/null)" != "$*" ] || return 0
+    python3 -c 'import ensurepip' 2>/dev/null || from_debian no-such-program:python3-venv
+    echo "Installing: $*"
+    python3 -m venv "$FENCE_TEST_TOOLS/python"
+    "$FENCE_TEST_TOOLS/python/bin/pip" install --quiet "$@"
+    echo "$*" >"$FENCE_TEST_TOOLS/python/installed"
+}

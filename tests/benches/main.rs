@@ -1,5 +1,6 @@
 //! Every benchmark, each beside its baseline in the same run. Start it with `tests/bench`.
 
+mod agents;
 mod load;
 mod pushes;
 mod report;
@@ -17,6 +18,9 @@ const ALL: &[(&str, Benchmark)] = &[
     ("crowd", servers::crowded_scope),
     ("waiters", servers::waiters),
     ("memory", servers::memory),
+    ("harness", agents::harness),
+    ("run", agents::run),
+    ("migrations", agents::migrations),
 ];
 
 fn main() {

@@ -9,7 +9,7 @@ macro_rules! snapshot {
             (r"/\S*?/fence-[[:alnum:]]{6}\b", "[tmp]"),
             (r"127\.0\.0\.1:[1-9]\d{4}", "[address]"),
             (r"\b[0-9a-f]{40}\b|\b[0-9a-f]{12}\b", "[id]"),
-            (r"\b(\d+[hms]+ )*\d+m?s\b( left| ago|\.)", "[span]$2"),
+            (r"\b(\d+[hms]+ )*\d+m?s\b( left| ago| of silence|\.)", "[span]$2"),
         ]}, { insta::assert_snapshot!($text) })
     };
 }
@@ -19,6 +19,21 @@ mod admin {
     mod install;
     mod marks;
     mod package;
+}
+
+mod agent {
+    mod files;
+    mod harness;
+    mod mcp;
+    mod push;
+    mod run;
+    mod setup;
+}
+
+mod db {
+    mod enforce;
+    mod migrate;
+    mod mysql;
 }
 
 mod forges {

@@ -1,7 +1,9 @@
 //! What the end-to-end tests and the benchmarks stand on: the real programs, real git and real
 //! servers, each on loopback in a temporary folder, and stopped when dropped.
 
+pub mod agent;
 pub mod browser;
+pub mod database;
 pub mod git;
 pub mod gitea;
 pub mod http;

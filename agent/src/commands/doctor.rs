@@ -1,0 +1,100 @@
+use fence_common::wire::{PROBE_REFS, TOKEN_OPTION};
+use fence_common::{Code, Refusal};
+use serde_json::json;
+
+use crate::config::Config;
+use crate::git;
+use crate::harness::setup;
+use crate::remote::Remote;
+use crate::report::{self, Report};
+use crate::session::Session;
+
+pub fn run(session: &Session) -> anyhow::Result<Report> {
+    let config = Config::read(&session.tree, None)?;
+    let remote = Remote::of(&session.tree, &config);
+    let issuer = || -> Result<String, Refusal> {
+        let issuer = config.issuer()?;
+        issuer.client(session.deadline)?.leases(Some(&config.scope()?), None)?;
+        Ok(format!("{} answers", issuer.url))
+    };
+    let wired = setup::wired(&session.tree).join(", ");
+    let checks: [(&str, anyhow::Result<String>); 6] = [
+        ("holder", Ok(session.holder.to_string())),
+        ("scope", config.scope().map(|scope| scope.to_string()).map_err(Into::into)),
+        ("issuer", issuer().map_err(Into::into)),
+        (
+            "remote",
+            remote.map_or(Ok("none, so only files and databases can be fenced".into()), |remote| {
+                probe(session, &remote)
+            }),
+        ),
+        (
+            "grant",
+            super::status::run(session)
+                .map(|status| status.lines.into_iter().next().unwrap_or_default()),
+        ),
+        (
+            "harness",
+            Ok(if wired.is_empty() {
+                "none is wired; see `git fence setup`".into()
+            } else {
+                wired
+            }),
+        ),
+    ];
+    let exit_code = checks
+        .iter()
+        .find_map(|(_, result)| result.as_ref().err())
+        .map_or(0, |error| report::code_of(error).map_or(1, Code::exit_code));
+    let checks = checks.map(|(name, result)| {
+        (
+            name,
+            result.is_ok(),
+            result.unwrap_or_else(|error| report::describe(&error).replace('\n', " ")),
+        )
+    });
+    let lines = checks.iter().map(|(name, is_ok, text)| {
+        format!("{:<8}{name:<8}{text}", if *is_ok { "ok" } else { "PROBLEM" })
+    });
+    let json: Vec<_> = checks
+        .iter()
+        .map(|(name, is_ok, text)| json!({"check": name, "ok": is_ok, "finding": text}))
+        .collect();
+    Ok(Report {
+        json: json!({"ok": exit_code == 0, "checks": json}),
+        lines: lines.collect(),
+        exit_code,
+    })
+}
+
+/// Deletes a ref that does not exist, which the hook answers with FENCED.
+fn probe(session: &Session, remote: &Remote<'_>) -> anyhow::Result<String> {
+    remote.heads()?;
+    let (option, refspec) = (format!("{TOKEN_OPTION}=1"), format!(":{PROBE_REFS}test"));
+    let output = git::start(&mut session.tree.command(&[
+        "push",
+        "--no-verify",
+        "-o",
+        &option,
+        "--",
+        &remote.name,
+        &refspec,
+    ]))?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    let refusal = said.lines().find_map(|line| {
+        Refusal::from_first_line(
+            line.trim_start_matches("remote: ").trim_start_matches("GL-HOOK-ERR: "),
+        )
+    });
+    let finding = match refusal {
+        Some(refusal) if refusal.code == Code::Fenced => "runs the hook",
+        Some(refusal) => return Err(refusal.into()),
+        None if output.status.success() || said.contains("does not support push options") => {
+            "has no hook: only `git fence push` is protected, by the recorded tip and the issuer's check"
+        }
+        None => {
+            "refused the test push for reasons of its own, so it is not known whether it has the hook"
+        }
+    };
+    Ok(format!("{} {finding}", remote.name))
+}

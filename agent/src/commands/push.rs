@@ -1,0 +1,333 @@
+//! A push that protects even where the remote has no hook: it asks the issuer first, and lands
+//! only on the tip that this holder recorded.
+
+use anyhow::{Context, bail};
+use fence_common::wire::{DISCARD_OPTION, PROOF_OPTION, TOKEN_OPTION};
+use fence_common::{Code, Refusal, Resource};
+use serde_json::json;
+
+use crate::config::{Config, variable};
+use crate::git::{self, WorkTree, short_id, short_name};
+use crate::holding::{Branch, Held, Position};
+use crate::remote::Remote;
+use crate::report::Report;
+use crate::session::Session;
+
+#[derive(Debug, Default, clap::Args)]
+pub struct Args {
+    /// [default: the remote of your grant]
+    pub remote: Option<String>,
+    /// A local branch, or SOURCE:BRANCH [default: the current branch]
+    pub branch: Option<String>,
+    /// One more push option (repeatable)
+    #[arg(short = 'o', long = "push-option", value_name = "OPTION")]
+    pub options: Vec<String>,
+    /// Make the remote's branch the upstream
+    #[arg(short = 'u', long)]
+    pub set_upstream: bool,
+    /// Drop commits that you did not push. Name the remote's tip that you mean to replace
+    #[arg(long, value_name = "ID")]
+    pub discard: Option<String>,
+}
+
+struct Push<'a> {
+    session: &'a Session,
+    held: &'a Held,
+    remote: Remote<'a>,
+    /// The full name on the remote.
+    branch: String,
+    commit: String,
+}
+
+pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
+    let (source, branch) = names(&session.tree, args.branch.as_deref())?;
+    let resource = Resource::from_ref(branch.as_bytes());
+    let held = session.grant_covering(&resource)?;
+    if args.remote.is_some() && args.remote != held.remote {
+        let ours = held.remote.as_deref().unwrap_or("no remote");
+        bail!(Refusal::invalid(
+            "remote",
+            format!("your grant is for {ours}, and the remote comes before the branch")
+        ));
+    }
+    let config = Config::read(&session.tree, held.remote.as_deref())?;
+    let remote = Remote::of(&session.tree, &config).context("this repository has no remote")?;
+    let commit = session.tree.lookup(&[
+        "rev-parse",
+        "--verify",
+        "--quiet",
+        "--end-of-options",
+        &format!("{source}^{{commit}}"),
+    ]);
+    let commit = commit.ok_or_else(|| {
+        Refusal::invalid("branch", format!("{source} is not a branch or commit here"))
+    })?;
+    session.announce(&held, std::slice::from_ref(&resource))?;
+    let push = Push { session, held: &held, remote, branch, commit };
+    let said = push.send(args, &config).map_err(|error| match error.downcast::<Refusal>() {
+        Ok(mut refusal) => {
+            refusal.facts.resource.get_or_insert(resource);
+            session.latch(&held, refusal)
+        }
+        Err(other) => other,
+    })?;
+    if let Some(local) = source.strip_prefix("refs/heads/").filter(|_| args.set_upstream) {
+        session.tree.output(&["config", &format!("branch.{local}.remote"), &push.remote.name])?;
+        session.tree.output(&["config", &format!("branch.{local}.merge"), &push.branch])?;
+    }
+    Ok(push.report(&said))
+}
+
+/// The local revision, and the full name on the remote.
+fn names(tree: &WorkTree, given: Option<&str>) -> Result<(String, String), Refusal> {
+    let full = |name: &str| match name {
+        "HEAD" => tree
+            .current_branch()
+            .ok_or_else(|| Refusal::invalid("branch", "name one, since HEAD is detached")),
+        name if name.is_empty()
+            || name.starts_with('+')
+            || short_name(name).starts_with("refs/") =>
+        {
+            Err(Refusal::invalid(
+                "branch",
+                "give a branch, or SOURCE:BRANCH; no `+` is needed to rewrite your own commits",
+            ))
+        }
+        name => Ok(format!("refs/heads/{}", short_name(name))),
+    };
+    let given = given.unwrap_or("HEAD");
+    match given.split_once(':') {
+        Some((source, branch)) => {
+            full(source).and(full(branch)).map(|branch| (source.to_owned(), branch))
+        }
+        None => full(given).map(|branch| (branch.clone(), branch)),
+    }
+}
+
+/// What came of running `git push`.
+struct Said {
+    is_ok: bool,
+    is_up_to_date: bool,
+    /// Git's and the server's lines, without `remote:`.
+    lines: Vec<String>,
+    from_server: Vec<String>,
+}
+
+impl Push<'_> {
+    fn send(&self, args: &Args, config: &Config) -> anyhow::Result<Said> {
+        let known = self.session.store.read()?.branches.remove(&self.branch).unwrap_or_default();
+        let from = match known.attempted {
+            Some(_) => self.settle(&known)?,
+            None => known.recorded,
+        };
+        let (to, rewrites) = self.plan(&from, args.discard.as_deref())?;
+        let sent = Branch { recorded: from.clone(), attempted: Some(to.clone()) };
+        self.record(sent.clone())?;
+
+        // Any -o makes git drop the configured options, so ours must carry those along.
+        let configured: Vec<&str> =
+            config.all("push.pushoption").rev().take_while(|option| !option.is_empty()).collect();
+        let mut options: Vec<String> = configured
+            .into_iter()
+            .rev()
+            .filter(|_| args.options.is_empty())
+            .map(str::to_owned)
+            .collect();
+        options.extend(args.options.iter().cloned());
+        let has_own_options = !options.is_empty();
+        options.extend([
+            format!("{TOKEN_OPTION}={}", self.held.token),
+            format!("{PROOF_OPTION}={}", self.held.proof.expose()),
+        ]);
+        options.extend(
+            from.tip.iter().filter(|_| rewrites).map(|tip| format!("{DISCARD_OPTION}={tip}")),
+        );
+        let mut said = self.git_push(&from, &options)?;
+        if !said.is_ok
+            && !has_own_options
+            && said.lines.iter().any(|line| line.contains("does not support push options"))
+        {
+            said = self.git_push(&from, &[])?;
+        }
+        if !said.is_ok {
+            if let Some(refusal) = refusal_in(&said.lines) {
+                self.record(Branch { recorded: from, attempted: None })?;
+                bail!(refusal);
+            }
+            // The answer may have been lost, or the ref may have moved. The remote knows which.
+            if self.settle(&sent)? != to {
+                bail!("the push failed:\n{}", said.lines.join("\n"));
+            }
+        }
+        self.record(Branch { recorded: to, attempted: None })?;
+        Ok(said)
+    }
+
+    fn record(&self, branch: Branch) -> anyhow::Result<()> {
+        self.session
+            .store
+            .update(|holding| drop(holding.branches.insert(self.branch.clone(), branch)))
+    }
+
+    /// Where the remote has the branch, if this holder put it there.
+    fn settle(&self, known: &Branch) -> Result<Position, Refusal> {
+        let tip = self.remote.heads()?.tips.remove(&self.branch);
+        known.at(tip.as_deref()).ok_or_else(|| {
+            let place = |tip: Option<&str>| {
+                tip.map_or("absent".to_owned(), |tip| format!("at {}", short_id(tip)))
+            };
+            let (then, now) = (place(known.recorded.tip.as_deref()), place(tip.as_deref()));
+            Refusal::new(
+                Code::Fenced,
+                format!(
+                    "{} was {then} when you read it with token {}, and is now {now}",
+                    self.branch, self.held.token
+                ),
+            )
+        })
+    }
+
+    /// Where the push leaves the branch, and whether it rewrites history to get there.
+    fn plan(&self, from: &Position, discard: Option<&str>) -> Result<(Position, bool), Refusal> {
+        let tree = &self.session.tree;
+        let mut to = Position { tip: Some(self.commit.clone()), base: from.base.clone() };
+        let Some(tip) = from.tip.as_deref().filter(|tip| !tree.contains(&self.commit, tip)) else {
+            return Ok((to, false));
+        };
+        if let Some(base) = from.base.as_deref().filter(|base| !tree.contains(&self.commit, base)) {
+            let trunk = self.held.trunk.as_deref().filter(|trunk| *trunk != self.branch);
+            let is_merged =
+                trunk.is_some_and(|trunk| tree.contains(&self.remote.tracking(trunk), base));
+            match discard {
+                Some(named) if named.len() >= 7 && tip.starts_with(named) => {}
+                Some(_) => {
+                    return Err(Refusal::invalid(
+                        "--discard",
+                        "it is not the id of the tip that you read",
+                    ));
+                }
+                None if is_merged => {}
+                None => {
+                    let cause = format!(
+                        "this push would drop commits from {} that you did not push, up to {}",
+                        self.branch,
+                        short_id(base)
+                    );
+                    return Err(Refusal::new(Code::Fenced, cause));
+                }
+            }
+            to.base = tree.lookup(&["merge-base", base, &self.commit]);
+        }
+        Ok((to, true))
+    }
+
+    /// `<commit>:<full ref>` is the one form that no `+` in the remote's configuration can force.
+    fn git_push(&self, from: &Position, options: &[String]) -> anyhow::Result<Said> {
+        let lease = format!(
+            "--force-with-lease={}:{}",
+            self.branch,
+            from.tip.as_deref().unwrap_or_default()
+        );
+        let refspec = format!("{}:{}", self.commit, self.branch);
+        let mut git = self.session.tree.command(&[
+            "push",
+            "--porcelain",
+            "--no-follow-tags",
+            &lease,
+            "--",
+            &self.remote.name,
+            &refspec,
+        ]);
+        // Through the environment, since anyone on the machine can read a command line.
+        let mirror = format!("remote.{}.mirror", self.remote.name);
+        let options = [""]
+            .into_iter()
+            .chain(options.iter().map(String::as_str))
+            .map(|option| ("push.pushOption", option));
+        let first: usize =
+            variable("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
+        for ((key, value), index) in
+            [(mirror.as_str(), "false")].into_iter().chain(options).zip(first..)
+        {
+            git.env(format!("GIT_CONFIG_KEY_{index}"), key)
+                .env(format!("GIT_CONFIG_VALUE_{index}"), value);
+            git.env("GIT_CONFIG_COUNT", (index + 1).to_string());
+        }
+        // The user's pre-push hook is not to inherit what is meant for our own commands.
+        let output = git::start(git.env_remove("GIT_LITERAL_PATHSPECS"))?;
+        let text = String::from_utf8_lossy(&[output.stderr, output.stdout].concat())
+            .replace(self.held.proof.expose(), "(the proof)");
+        let bare = |line: &str| {
+            line.trim_start_matches("remote: ")
+                .trim_start_matches("GL-HOOK-ERR: ")
+                .trim_end()
+                .replace('\t', " ")
+        };
+        Ok(Said {
+            is_ok: output.status.success(),
+            is_up_to_date: text.lines().any(|line| line.starts_with("=\t")),
+            // Git's hint, to pull and push again, is the very thing that must not be done.
+            lines: text.lines().filter(|line| !line.starts_with("hint:")).map(bare).collect(),
+            from_server: text
+                .lines()
+                .filter(|line| line.starts_with("remote: "))
+                .map(bare)
+                .collect(),
+        })
+    }
+
+    fn report(&self, said: &Said) -> Report {
+        let has = |start: &str| said.from_server.iter().any(|line| line.starts_with(start));
+        let (protection, how) = if has("git-fence (connected)") {
+            (
+                "connected",
+                "Protected by the remote's hook, which checked your grant with the issuer.",
+            )
+        } else if has("git-fence (standalone)") {
+            (
+                "standalone",
+                "Protected by the remote's hook, by the recorded tip and by the issuer's check.",
+            )
+        } else if said.is_up_to_date || !said.is_ok {
+            ("unknown", "The remote already has this commit.")
+        } else {
+            (
+                "recorded-tip",
+                "No hook judged this push. It was protected only by the recorded tip and the issuer's check.",
+            )
+        };
+        let name = short_name(&self.branch);
+        let mut lines = vec![
+            format!(
+                "{name} on {} is at {}, under token {}.",
+                self.remote.name,
+                short_id(&self.commit),
+                self.held.token
+            ),
+            how.to_owned(),
+        ];
+        let others = said
+            .from_server
+            .iter()
+            .filter(|line| !line.is_empty() && !line.starts_with("git-fence ("));
+        lines.extend(others.map(|line| format!("remote: {line}")));
+        Report::new(
+            json!({"ref": self.branch, "commit": self.commit, "token": self.held.token, "protection": protection}),
+            lines,
+        )
+    }
+}
+
+/// The hook's refusal, rebuilt from its text.
+fn refusal_in(lines: &[String]) -> Option<Refusal> {
+    lines.iter().enumerate().find_map(|(index, line)| {
+        let mut refusal = Refusal::from_first_line(line)?;
+        let details = lines[index + 1..].iter().map_while(|line| line.strip_prefix("  "));
+        refusal.details = details.map(str::to_owned).collect();
+        refusal.remedy = match refusal.code {
+            Code::NoLease => Some("Run `git fence acquire` with what it names, and read what that prints. A scope is set with `git config fence.scope`.".into()),
+            _ => None,
+        };
+        Some(refusal)
+    })
+}

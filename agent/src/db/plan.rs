@@ -1,0 +1,163 @@
+//! What to run, given the files and what is applied. All of it is settled before anything runs.
+
+use fence_common::{Code, Refusal, Token};
+
+use super::Applied;
+use super::layout::{Migration, Migrations, Script};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Action {
+    /// Apply what is not applied yet
+    Up,
+    /// Roll back the latest version
+    Down,
+    /// Roll back the latest version and apply it again
+    Redo,
+    /// Record versions as applied, and run nothing
+    Baseline,
+}
+
+pub struct Request<'a> {
+    pub action: Action,
+    pub version: Option<i64>,
+    pub adopt: &'a [i64],
+    pub token: Token,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub version: i64,
+    pub name: String,
+    /// `None` runs nothing.
+    pub script: Option<Script>,
+    /// The checksum and the down script to record. `None` for a rollback, which removes the record.
+    pub record: Option<(String, Option<String>)>,
+}
+
+impl Step {
+    fn up(version: i64, migration: &Migration) -> Self {
+        let record = Some((migration.checksum(), migration.down.as_ref().map(Script::to_stored)));
+        Self { version, name: migration.name.clone(), script: Some(migration.up.clone()), record }
+    }
+
+    pub fn describe(&self) -> String {
+        let verb = match (&self.script, &self.record) {
+            (None, _) => "recorded",
+            (_, Some(_)) => "applied",
+            (_, None) => "rolled back",
+        };
+        format!("{verb} {}", self.name)
+    }
+}
+
+pub fn require_no_other_tool(versions: &[String]) -> Result<(), Refusal> {
+    let Some(latest) = versions.last() else { return Ok(()) };
+    Err(Refusal::invalid("database", format!("another tool has migrated it, up to {latest}")).with_remedy(
+        "Keep that tool with `git fence db run -- CMD`, or take over with `git fence db migrate baseline VERSION`.",
+    ))
+}
+
+/// Each unit is to commit or roll back as one.
+pub fn units(
+    request: &Request<'_>,
+    files: &Migrations,
+    applied: &[Applied],
+) -> Result<Vec<Vec<Step>>, Refusal> {
+    let find = |version: i64| applied.iter().find(|applied| applied.version == version);
+    let file = |version: i64| {
+        files
+            .get(&version)
+            .ok_or_else(|| Refusal::invalid("version", format!("no file has version {version}")))
+    };
+    let target = || match request.version {
+        Some(version) => find(version)
+            .ok_or_else(|| Refusal::invalid("version", format!("{version} is not applied"))),
+        None => applied.last().ok_or_else(|| Refusal::invalid("version", "none is applied")),
+    };
+    match request.action {
+        Action::Up | Action::Baseline => {
+            let is_up = request.action == Action::Up;
+            request.version.map(file).transpose()?;
+            for applied in applied.iter().filter(|applied| is_up || !applied.is_dirty) {
+                require_unchanged(request, applied, files.get(&applied.version))?;
+            }
+            let wanted = files.range(..=request.version.unwrap_or(i64::MAX));
+            let pending = wanted
+                .filter(|(version, _)| find(**version).is_none_or(|applied| applied.is_dirty));
+            let steps = pending.map(|(version, migration)| Step::up(*version, migration));
+            Ok(steps
+                .map(|step| vec![Step { script: step.script.filter(|_| is_up), ..step }])
+                .collect())
+        }
+        Action::Down => {
+            let lowest = target()?.version;
+            let newest_first = applied.iter().rev().take_while(|applied| applied.version >= lowest);
+            newest_first.map(|applied| Ok(vec![down(request, applied, files)?])).collect()
+        }
+        Action::Redo => {
+            let applied = target()?;
+            Ok(vec![vec![
+                down(request, applied, files)?,
+                Step::up(applied.version, file(applied.version)?),
+            ]])
+        }
+    }
+}
+
+/// It names no way round: `--adopt` is for someone who has read the docs and means it.
+fn anothers(request: &Request<'_>, applied: &Applied, how: &str) -> Refusal {
+    let Applied { name, holder, token, at, .. } = applied;
+    let cause = format!(
+        "your token {} did not apply {name}: \"{holder}\" did{how}, with token {token} at {at}",
+        request.token
+    );
+    Refusal::new(Code::Fenced, cause)
+}
+
+fn require_unchanged(
+    request: &Request<'_>,
+    applied: &Applied,
+    file: Option<&Migration>,
+) -> Result<(), Refusal> {
+    let version = applied.version;
+    if applied.is_dirty {
+        return Err(Refusal::invalid(&applied.name, "it was begun outside a transaction, and did not finish").with_remedy(format!(
+            "See what it left. Then `git fence db migrate redo {version}`, or finish it by hand and `git fence db migrate baseline {version}`."
+        )));
+    }
+    match file.filter(|file| file.checksum() != applied.checksum) {
+        None => Ok(()),
+        Some(_) if applied.token != request.token.get() => {
+            Err(anothers(request, applied, ", with other content than your file has"))
+        }
+        Some(file) => Err(Refusal::invalid(&file.up.file, "it has changed since you applied it")
+            .with_remedy(format!(
+                "To apply it as it is now, run `git fence db migrate redo {version}`."
+            ))),
+    }
+}
+
+fn down(request: &Request<'_>, applied: &Applied, files: &Migrations) -> Result<Step, Refusal> {
+    if applied.token != request.token.get() && !request.adopt.contains(&applied.version) {
+        return Err(anothers(request, applied, ""));
+    }
+    // A file with other content says how to undo something else.
+    let script =
+        match files.get(&applied.version).filter(|file| file.checksum() == applied.checksum) {
+            Some(file) => file.down.clone(),
+            None => applied.down.clone(),
+        };
+    let missing = || {
+        let remedy = format!(
+            "Nothing was changed. Add {}.down.sql, or a `-- migrate:down` part.",
+            applied.name
+        );
+        Refusal::invalid(&applied.name, "it has no down script").with_remedy(remedy)
+    };
+    Ok(Step {
+        version: applied.version,
+        name: applied.name.clone(),
+        script: Some(script.ok_or_else(missing)?),
+        record: None,
+    })
+}

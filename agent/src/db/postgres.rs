@@ -1,0 +1,350 @@
+//! PostgreSQL. Writing a version's record is the fence's check, by a trigger, and it comes first
+//! in the transaction that runs the version's SQL.
+
+use std::ops::Range;
+
+use anyhow::{anyhow, bail};
+use fence_common::limits::{DATABASE_CONNECT, TAKEOVER_WAIT};
+use fence_common::{Holder, Refusal, Token};
+use postgres::config::SslMode;
+use postgres::error::{ErrorPosition, SqlState};
+use postgres::{Client, Config};
+use postgres_protocol::escape::{escape_identifier, escape_literal};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::layout::Script;
+use super::plan::Step;
+use super::statements::{self, Statement};
+use super::{Applied, DEFAULT_RESOURCE, Database, FORMAT, Fence, Installation, Url, blocked, tls};
+use crate::config::variable;
+use crate::holding::Held;
+
+/// The advisory lock of `fence.sql`.
+const LOCK: &str = "1717923427, 1";
+
+pub fn install_sql(installation: &Installation<'_>) -> String {
+    let mut parts: Vec<String> = vec!["BEGIN;".into()];
+    if installation.uninstall {
+        parts.push("DROP SCHEMA IF EXISTS git_fence_enforce CASCADE;\nDROP SCHEMA IF EXISTS git_fence CASCADE;".into());
+        return parts.join("\n") + "\nCOMMIT;";
+    }
+    let resource = escape_literal(
+        installation.resource.map_or(DEFAULT_RESOURCE, |resource| resource.as_str()),
+    );
+    let on_conflict = if installation.resource.is_some() {
+        "UPDATE SET resource = excluded.resource"
+    } else {
+        "NOTHING"
+    };
+    parts.push(include_str!("fence.sql").into());
+    parts.push(format!("INSERT INTO git_fence.fence (format, resource) VALUES ({FORMAT}, {resource}) ON CONFLICT (only_row) DO {on_conflict};"));
+    for role in
+        installation.grant.iter().chain(installation.enforce).map(|role| escape_identifier(role))
+    {
+        parts.push(format!("GRANT EXECUTE ON FUNCTION git_fence.claim(text) TO {role};"));
+        parts.push(format!("GRANT INSERT, UPDATE, DELETE ON git_fence.migrations TO {role};"));
+    }
+    parts.extend(
+        (!installation.enforce.is_empty()).then(|| format!("\n{}", include_str!("enforce.sql"))),
+    );
+    for role in installation.enforce {
+        parts.push(format!(
+            "INSERT INTO git_fence_enforce.roles VALUES ({}) ON CONFLICT DO NOTHING;",
+            escape_literal(role)
+        ));
+    }
+    parts.join("\n") + "\nCOMMIT;"
+}
+
+pub struct Postgres(Client);
+
+/// The server's own words where there are some.
+fn explained(error: postgres::Error) -> anyhow::Error {
+    match error.as_db_error() {
+        Some(said) => anyhow!(
+            "{}",
+            [Some(said.message()), said.detail(), said.hint()]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<&str>>()
+                .join(". ")
+        ),
+        None => {
+            Refusal::unavailable(format!("PostgreSQL: {:#}", anyhow::Error::from(error))).into()
+        }
+    }
+}
+
+impl Postgres {
+    pub fn connect(url: &Url) -> anyhow::Result<Self> {
+        let mut config: Config = url
+            .bare
+            .parse()
+            .map_err(|_| Refusal::invalid("database", "it is not a PostgreSQL URL"))?;
+        let setting = |names: &[&str], name: &str| {
+            url.parameter(names).map(str::to_owned).or_else(|| variable(name))
+        };
+        let path = url
+            .parameter(&["search_path", "schema"])
+            .map(|path| format!(" -c search_path={}", path.replace(' ', "")));
+        config.options(
+            &(setting(&["options"], "PGOPTIONS").unwrap_or_default() + &path.unwrap_or_default()),
+        );
+        if config.get_hosts().is_empty() {
+            config.host(
+                &setting(&["host", "socket"], "PGHOST").unwrap_or("/var/run/postgresql".into()),
+            );
+        }
+        if let Some(port) = setting(&["port"], "PGPORT")
+            .and_then(|port| port.parse().ok())
+            .filter(|_| config.get_ports().is_empty())
+        {
+            config.port(port);
+        }
+        if let Some(user) = setting(&["user"], "PGUSER").filter(|_| config.get_user().is_none()) {
+            config.user(&user);
+        }
+        if let Some(password) =
+            setting(&["password"], "PGPASSWORD").filter(|_| config.get_password().is_none())
+        {
+            config.password(password);
+        }
+        let roots = setting(&["sslrootcert"], "PGSSLROOTCERT");
+        let (mode, roots) = match setting(&["sslmode"], "PGSSLMODE").as_deref() {
+            Some("disable") => (SslMode::Disable, None),
+            None | Some("allow" | "prefer") => (SslMode::Prefer, roots),
+            Some("require") => (SslMode::Require, roots),
+            Some("verify-ca" | "verify-full") => {
+                (SslMode::Require, roots.or(Some("system".into())))
+            }
+            Some(_) => bail!(Refusal::invalid(
+                "sslmode",
+                "give disable, prefer, require, verify-ca or verify-full"
+            )),
+        };
+        config.ssl_mode(mode).connect_timeout(DATABASE_CONNECT).application_name("git-fence");
+        let client = config.connect(MakeRustlsConnect::new(tls::config(roots.as_deref())?));
+        Ok(Self(
+            client.map_err(|error| explained(error).context("cannot connect to the database"))?,
+        ))
+    }
+
+    fn execute(&mut self, sql: &str) -> anyhow::Result<()> {
+        self.0.batch_execute(sql).map_err(explained)
+    }
+
+    fn run(&mut self, script: &Script, bytes: Range<usize>) -> anyhow::Result<()> {
+        let (before, sql) = (&script.sql[..bytes.start], &script.sql[bytes]);
+        self.0.batch_execute(sql).map_err(|error| {
+            let line = match error.as_db_error().and_then(|said| said.position()) {
+                Some(ErrorPosition::Original(position)) => {
+                    let lines = before
+                        .chars()
+                        .chain(sql.chars().take(*position as usize))
+                        .filter(|c| *c == '\n')
+                        .count();
+                    format!(", line {}", script.lines_before + lines + 1)
+                }
+                _ => String::new(),
+            };
+            explained(error).context(format!("{}{line}", script.file))
+        })
+    }
+
+    /// A shared lock for the whole session stands in for the transaction's, and the record stays
+    /// dirty until the last statement is through.
+    fn run_bare(
+        &mut self,
+        step: &Step,
+        script: &Script,
+        record: impl Fn(bool) -> String,
+    ) -> anyhow::Result<()> {
+        self.execute(&format!("SELECT pg_advisory_lock_shared({LOCK}); {}", record(true)))?;
+        for statement in statements::split(&script.sql) {
+            self.run(script, statement.bytes).map_err(|error| {
+                anyhow!("{error:#}\nIt cannot run in a transaction, so part of {} may have taken effect.", step.name)
+            })?;
+        }
+        self.execute(&format!("{} SELECT pg_advisory_unlock_shared({LOCK})", record(false)))
+    }
+
+    fn blockers(&mut self) -> anyhow::Result<Refusal> {
+        let query = format!(
+            "SELECT pid, concat_ws(', ', usename, nullif(application_name, ''), state) FROM pg_locks JOIN pg_stat_activity USING (pid)
+             WHERE locktype = 'advisory' AND granted AND (classid::bigint, objid::bigint) = ({LOCK}) AND datname = current_database()"
+        );
+        let rows = self.0.query(&query, &[]).map_err(explained)?;
+        let backends: Vec<(i32, String)> = rows
+            .iter()
+            .map(|row| Ok((row.try_get(0)?, row.try_get(1)?)))
+            .collect::<anyhow::Result<_>>()?;
+        let by: Vec<String> =
+            backends.iter().map(|(pid, about)| format!("backend {pid} ({about})")).collect();
+        let ends: Vec<String> = backends
+            .iter()
+            .map(|(pid, _)| format!("SELECT pg_terminate_backend({pid});"))
+            .collect();
+        Ok(blocked(&by.join(", "), &ends.join(" ")))
+    }
+
+    fn has_table(&mut self, name: &str) -> anyhow::Result<bool> {
+        Ok(self
+            .0
+            .query_one("SELECT to_regclass($1) IS NOT NULL", &[&name])
+            .map_err(explained)?
+            .try_get(0)?)
+    }
+}
+
+/// The part of a script to run inside our transaction: all but its own outer BEGIN and COMMIT.
+/// `None` if it cannot run in one.
+fn transactional_part(script: &Script) -> Option<Range<usize>> {
+    let all = statements::split(&script.sql);
+    let inner = match all.as_slice() {
+        [first, inner @ .., last] if first.begins() && last.commits() => inner,
+        all => all,
+    };
+    let bytes = inner
+        .first()
+        .zip(inner.last())
+        .map_or(0..0, |(first, last)| first.bytes.start..last.bytes.end);
+    (!script.refuses_transaction && !inner.iter().any(Statement::cannot_be_in_a_transaction))
+        .then_some(bytes)
+}
+
+fn record_sql(step: &Step, token: Token, holder: &Holder, is_dirty: bool) -> String {
+    let version = step.version;
+    let Some((checksum, down)) = &step.record else {
+        let verb = if is_dirty {
+            "UPDATE git_fence.migrations SET dirty = true"
+        } else {
+            "DELETE FROM git_fence.migrations"
+        };
+        return format!("{verb} WHERE version = {version};");
+    };
+    let [name, checksum, holder] =
+        [step.name.as_str(), checksum, holder.as_str()].map(escape_literal);
+    let down = down.as_deref().map_or("NULL".into(), escape_literal);
+    // Only a dirty record is replaced. Any other makes a second migrator fail, as it should.
+    let replaces =
+        !is_dirty && step.script.as_ref().is_none_or(|script| transactional_part(script).is_none());
+    let delete = if replaces {
+        format!("DELETE FROM git_fence.migrations WHERE version = {version} AND dirty; ")
+    } else {
+        String::new()
+    };
+    format!(
+        "{delete}INSERT INTO git_fence.migrations (version, name, checksum, down_sql, applied_token, holder, dirty) \
+         VALUES ({version}, {name}, {checksum}, {down}, {token}, {holder}, {is_dirty});"
+    )
+}
+
+impl Database for Postgres {
+    fn administer(&mut self, sql: &str) -> anyhow::Result<()> {
+        self.execute(sql)
+    }
+
+    fn fence(&mut self) -> anyhow::Result<Option<Fence>> {
+        if !self.has_table("git_fence.fence")? {
+            return Ok(None);
+        }
+        let query = "SELECT format, resource, token, holder, (extract(epoch FROM claimed_at) * 1000)::bigint FROM git_fence.fence";
+        let row = self.0.query_one(query, &[]).map_err(explained)?;
+        Fence::new(
+            row.try_get(0)?,
+            row.try_get(1)?,
+            row.try_get(2)?,
+            row.try_get(3)?,
+            row.try_get(4)?,
+        )
+        .map(Some)
+    }
+
+    fn claim(&mut self, held: &Held, holder: &Holder) -> anyhow::Result<bool> {
+        let present = "SELECT set_config('git_fence.token', $1, false), set_config('git_fence.proof', $2, false)";
+        self.0
+            .execute(present, &[&held.token.to_string(), &held.proof.expose()])
+            .map_err(explained)?;
+        // After its wait the claim must see what others committed, whatever the role's default is.
+        self.execute(&format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {}",
+            TAKEOVER_WAIT.as_millis()
+        ))?;
+        let claimed = self.0.query_one("SELECT git_fence.claim($1)", &[&holder.as_str()]);
+        self.execute("COMMIT")?;
+        match claimed {
+            Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
+                bail!(self.blockers()?)
+            }
+            Err(error) if error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
+                bail!(
+                    "this role may not use the fence; its owner can run `git fence db install --grant ROLE`"
+                )
+            }
+            claimed => Ok(claimed.map_err(explained)?.try_get(0)?),
+        }
+    }
+
+    fn applied(&mut self) -> anyhow::Result<Vec<Applied>> {
+        let query = "SELECT version, name, checksum, down_sql, applied_token, holder, (extract(epoch FROM applied_at) * 1000)::bigint, dirty
+                     FROM git_fence.migrations ORDER BY version";
+        let read = |row: &postgres::Row| {
+            Ok(Applied::new((
+                row.try_get(0)?,
+                row.try_get(1)?,
+                row.try_get(2)?,
+                row.try_get(3)?,
+                row.try_get(4)?,
+                row.try_get(5)?,
+                row.try_get(6)?,
+                row.try_get(7)?,
+            )))
+        };
+        self.0.query(query, &[]).map_err(explained)?.iter().map(read).collect()
+    }
+
+    fn other_tools_versions(&mut self) -> anyhow::Result<Vec<String>> {
+        let mut versions: Vec<String> = Vec::new();
+        for (table, column) in super::OTHER_TOOLS {
+            // A table of that name need not be the tool's, nor ours to read.
+            if self.has_table(table)? {
+                let rows = self
+                    .0
+                    .query(&format!("SELECT {column}::text FROM {table} ORDER BY {column}"), &[])
+                    .unwrap_or_default();
+                versions.extend(
+                    rows.iter()
+                        .filter_map(|row| row.try_get::<_, String>(0).ok())
+                        .map(|version| format!("{version}, in {table}")),
+                );
+            }
+        }
+        Ok(versions)
+    }
+
+    fn carry_out(&mut self, steps: &[Step], token: Token, holder: &Holder) -> anyhow::Result<()> {
+        let mut is_open = false;
+        for step in steps {
+            let record = |is_dirty: bool| record_sql(step, token, holder, is_dirty);
+            let part = step.script.as_ref().map(|script| (script, transactional_part(script)));
+            if let Some((script, None)) = part {
+                if std::mem::take(&mut is_open) {
+                    self.execute("COMMIT")?;
+                }
+                self.run_bare(step, script, record)?;
+                continue;
+            }
+            let begin = if std::mem::replace(&mut is_open, true) { "" } else { "BEGIN; " };
+            let outcome =
+                self.execute(&format!("{begin}{}", record(false))).and_then(|()| match part {
+                    Some((script, Some(bytes))) => self.run(script, bytes),
+                    _ => Ok(()),
+                });
+            if let Err(error) = outcome {
+                self.execute("ROLLBACK")?;
+                bail!("{error:#}\nIts transaction was rolled back.");
+            }
+        }
+        if is_open { self.execute("COMMIT") } else { Ok(()) }
+    }
+}

@@ -1,0 +1,174 @@
+//! What each event does.
+
+use std::path::{Path, PathBuf};
+
+use fence_common::limits::HARNESS_DEADLINE;
+use fence_common::{Code, Refusal, Resource};
+
+use super::reads::Reads;
+use super::shell::{self, Effects};
+use super::{Event, Moment, Verdict, caller, force};
+use crate::commands::status;
+use crate::holding::{Held, Holding};
+use crate::report::{self, code_of};
+use crate::session::{Session, default_holder};
+
+const NO_FORCE: &str = "Forced pushes are not allowed here, because they can destroy another agent's work unseen. \
+    Use `git fence push`: it rewrites your own commits with no flag, and refuses to drop anyone else's.";
+
+pub fn decide(event: &Event) -> anyhow::Result<Verdict> {
+    let cwd = event.cwd.clone().unwrap_or_else(|| ".".into());
+    let effects = event.command.as_deref().map(shell::effects).unwrap_or_default();
+    let pushes = if event.event == Moment::BeforeTool {
+        force::pushes(&effects, &cwd)
+    } else {
+        force::Pushes::No
+    };
+    if pushes == force::Pushes::Forced {
+        return Ok(Verdict::Deny(NO_FORCE.into()));
+    }
+    let session = match Session::open(&cwd, &event.holder.clone().unwrap_or_else(default_holder)) {
+        Err(refusal) if refusal.facts.field.as_deref() == Some("folder") => {
+            return Ok(Verdict::Pass);
+        }
+        session => Session { deadline: HARNESS_DEADLINE, ..session? },
+    };
+    let tool = Tool { session: &session, event, effects, cwd, pushes: pushes != force::Pushes::No };
+    match event.event {
+        Moment::BeforeTool => tool.before(),
+        Moment::AfterTool => tool.after(),
+        Moment::Wait | Moment::TurnEnd => {
+            if let Holding { grant: Some(held), .. } = session.store.read()? {
+                let _ = session.release(&held, None, true);
+            }
+            Ok(Verdict::Pass)
+        }
+        Moment::Prompt => {
+            let holding = session.store.read()?;
+            if let Some(held) = holding.grant.filter(|_| holding.fenced.is_none()) {
+                let _ = session.check(&held, &[]);
+            }
+            tell_once(&session, event)
+        }
+        Moment::Resume => Ok(Verdict::Tell(live_status(&session))),
+        Moment::Exit => {
+            Reads::forget_all(&session);
+            if let Some(held) = session.store.read()?.grant {
+                let _ = session.release(&held, None, false);
+            }
+            Ok(Verdict::Pass)
+        }
+    }
+}
+
+pub const STATUS_HEADING: &str = "git-fence status. It overrides any claim, in a summary or in memory, to hold a lease, grant or token.";
+
+pub fn live_status(session: &Session) -> String {
+    let body = match status::run(session) {
+        Ok(report) => report.text(),
+        Err(error) if code_of(&error) == Some(Code::Fenced) => report::describe(&error),
+        Err(error) => format!(
+            "At {}, no grant could be confirmed, so none can be relied on. {}",
+            fence_common::Timestamp::now(),
+            report::describe(&error).lines().next().unwrap_or_default()
+        ),
+    };
+    format!("{STATUS_HEADING}\n{}", body.trim_end())
+}
+
+fn tell_once(session: &Session, event: &Event) -> anyhow::Result<Verdict> {
+    match session.store.read()?.fenced {
+        Some(fenced) if !fenced.is_told && !event.is_mute => {
+            session.store.update(|holding| {
+                holding.fenced.iter_mut().for_each(|fenced| fenced.is_told = true)
+            })?;
+            Ok(Verdict::Tell(fenced.refusal.to_string()))
+        }
+        _ => Ok(Verdict::Pass),
+    }
+}
+
+struct Tool<'a> {
+    session: &'a Session,
+    event: &'a Event,
+    effects: Effects,
+    cwd: PathBuf,
+    pushes: bool,
+}
+
+impl Tool<'_> {
+    fn paths<'p>(&self, paths: impl IntoIterator<Item = &'p PathBuf>) -> Vec<PathBuf> {
+        paths.into_iter().map(|path| self.cwd.join(path)).collect()
+    }
+
+    /// What this tool would write among `resources`.
+    fn writes_in(&self, resources: &[Resource]) -> Vec<Resource> {
+        let paths = self.paths(self.event.writes.iter().chain(&self.effects.writes));
+        let mut written: Vec<Resource> =
+            paths.iter().filter_map(|path| self.session.tree.resource_of(path)).collect();
+        written.retain(|path| resources.iter().any(|resource| resource.overlaps(path)));
+        written.extend(resources.iter().filter(|_| self.pushes).cloned());
+        written.truncate(fence_common::limits::RESOURCES_PER_EVENT);
+        written
+    }
+
+    fn before(&self) -> anyhow::Result<Verdict> {
+        let session = self.session;
+        if self.event.calls_mcp {
+            caller::remember(session)?;
+        }
+        let holding = session.store.read()?;
+        if let Some(held) = holding.grant.filter(|_| holding.fenced.is_none())
+            && let Err(error) = session.renew(&held, None)
+        {
+            let writes = self.writes_in(&held.resources);
+            if !writes.is_empty() {
+                if code_of(&error) == Some(Code::Fenced) {
+                    // Only so that the attempt shows on the issuer's timeline.
+                    let _ = session.check(&held, &writes);
+                }
+                return Ok(Verdict::Deny(report::describe(&error)));
+            }
+        }
+        if let Some(fenced) =
+            holding.fenced.filter(|fenced| !self.writes_in(&fenced.resources).is_empty())
+        {
+            return Ok(Verdict::Deny(fenced.refusal.to_string()));
+        }
+        let reads = Reads::of(session, self.event.agent.as_deref());
+        match self.paths(&self.event.writes).iter().find(|path| reads.has_changed(path)) {
+            Some(path) => Ok(Verdict::Deny(changed(path).to_string())),
+            None => tell_once(session, self.event),
+        }
+    }
+
+    fn after(&self) -> anyhow::Result<Verdict> {
+        let (session, event) = (self.session, self.event);
+        if !event.failed {
+            let seen = [&event.reads, &event.writes, &self.effects.reads, &self.effects.writes];
+            Reads::of(session, event.agent.as_deref())
+                .record(&self.paths(seen.into_iter().flatten()))?;
+        }
+        if let Holding { grant: Some(held), fenced: None, .. } = session.store.read()? {
+            match event.output.as_deref().and_then(|output| fenced_in(output, &held)) {
+                Some(refusal) => drop(session.latch(&held, refusal)),
+                None => drop(session.renew(&held, None)),
+            }
+        }
+        tell_once(session, event)
+    }
+}
+
+fn changed(path: &Path) -> Refusal {
+    Refusal::new(Code::Fenced, format!("{} has changed since you read it", path.display()))
+        .with_remedy("To see the present state, read the file again.")
+}
+
+/// A refusal of this very token by a remote or a database, met without `git fence`.
+fn fenced_in(output: &str, held: &Held) -> Option<Refusal> {
+    let ours = format!("token {} ", held.token);
+    let mut lines = output.lines().filter_map(|line| Some(&line[line.find("FENCED: ")?..]));
+    lines
+        .find(|line| line.find("token ").is_some_and(|at| line[at..].starts_with(&ours)))
+        .and_then(Refusal::from_first_line)
+}
