@@ -33,6 +33,8 @@ pub struct Holding {
 pub struct Held {
     pub token: Token,
     pub proof: Proof,
+    /// The tokens that this grant had before it was widened, newest first.
+    pub widened_from: Vec<Token>,
     pub scope: Scope,
     pub resources: Vec<Resource>,
     pub ttl_ms: u64,

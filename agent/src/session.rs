@@ -157,9 +157,11 @@ impl Session {
             Err(refusal) if refusal.code != Code::Fenced => bail!(refusal),
             // The next write must still be told that the grant was lost.
             _ if resumable => return Ok(Vec::new()),
-            Ok(lease) if lease.state == wire::State::Superseded && !is_whole => {
-                return self.check(held, &[]).map(|lease| lease.resources);
-            }
+            // Releasing must not hide a takeover: what the holder knows is still out of date.
+            Ok(lease) if lease.state == wire::State::Superseded => match self.check(held, &[]) {
+                Err(error) if !is_whole => return Err(error),
+                _ => Vec::new(),
+            },
             _ => Vec::new(),
         };
         if !resumable {

@@ -36,12 +36,15 @@ pub fn run(session: &Session, command: &mut Command, renew_for: Duration) -> any
     };
     // Or taking the terminal back from the background would stop us.
     SigSet::from(Signal::SIGTTOU).thread_block()?;
-    hand_terminal(getpgrp(), group);
+    // Otherwise only when it asks: the terminal may belong to a harness that shares our group.
+    if std::io::stdin().is_terminal() {
+        hand_terminal(getpgrp(), group);
+    }
     std::thread::spawn(move || {
         signals
             .forever()
             .filter_map(|number| Signal::try_from(number).ok())
-            .for_each(|signal| _ = killpg(group, signal));
+            .for_each(|signal| _ = killpg(group, signal).and(killpg(group, Signal::SIGCONT)));
     });
     let (sender, exited) = mpsc::channel::<u8>();
     let is_stopped = Arc::new(AtomicBool::new(false));
@@ -108,6 +111,8 @@ fn wait(group: Pid, is_stopped: &AtomicBool) -> u8 {
                     let _ = killpg(group, Signal::SIGCONT);
                 }
             }
+            Ok(WaitStatus::Stopped(_, Signal::SIGTTIN | Signal::SIGTTOU))
+                if hand_terminal(getpgrp(), group) => {}
             Ok(status) => {
                 is_stopped.store(matches!(status, WaitStatus::Stopped(..)), Ordering::Relaxed)
             }
@@ -119,9 +124,9 @@ fn wait(group: Pid, is_stopped: &AtomicBool) -> u8 {
 
 /// Makes `to` the terminal's foreground group, if `from` is that now.
 fn hand_terminal(from: Pid, to: Pid) -> bool {
-    let stdin = std::io::stdin();
+    let terminal = std::fs::File::open("/dev/tty");
     let is_handed =
-        stdin.is_terminal() && tcgetpgrp(&stdin) == Ok(from) && tcsetpgrp(&stdin, to).is_ok();
+        terminal.is_ok_and(|tty| tcgetpgrp(&tty) == Ok(from) && tcsetpgrp(&tty, to).is_ok());
     if is_handed {
         // It may have touched the terminal, and been stopped, a moment before it had it.
         let _ = killpg(to, Signal::SIGCONT);

@@ -19,6 +19,8 @@ use crate::survey::{self, Section, Survey};
 
 /// The tips of all branches at the last acquire, one to a line. It is only ever a hint.
 const SEEN_FILE: &str = "seen";
+/// How many earlier tokens of one grant are remembered as its own.
+const WIDENINGS: usize = 256;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -132,6 +134,12 @@ pub fn take(
     let mut new = Held {
         token: lease.token,
         proof,
+        widened_from: held
+            .iter()
+            .flat_map(|old| [&old.token].into_iter().chain(&old.widened_from))
+            .take(WIDENINGS)
+            .copied()
+            .collect(),
         scope: lease.scope,
         resources: lease.resources,
         ttl_ms: lease.expires_at_ms.ms_since(lease.renewed_at_ms),

@@ -88,6 +88,8 @@ pub fn run(session: impl Fn() -> Result<Session, Refusal>, args: &Args) -> anyho
         Command::Install(install) => {
             let url = url()?;
             let mut database = url.connect()?;
+            // Moving or removing the fence is no way round it.
+            session().ok().map(|session| session.unfenced()).transpose()?;
             // Refuses a newer format before anything is changed.
             database.fence()?;
             database.administer(&url.dialect.install_sql(&install.options())?)?;
@@ -143,6 +145,7 @@ fn migrate(session: &Session, url: &Url, args: &Migrate) -> anyhow::Result<Repor
         version: args.version,
         adopt: &args.adopt,
         token: claimed.held.token,
+        widened_from: &claimed.held.widened_from.clone(),
     };
     let units =
         plan::units(&request, &files, &applied).map_err(|refusal| claimed.latch(refusal))?;

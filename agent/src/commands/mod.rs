@@ -95,7 +95,18 @@ enum Command {
 }
 
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        // The parser repeats what it was given, and a misplaced URL may hold a password.
+        let text = error.to_string();
+        if !(error.use_stderr() && text.contains("://") && text.contains('@')) {
+            error.exit()
+        }
+        clap::Error::raw(
+            error.kind(),
+            "a URL is out of place; set DATABASE_URL, or give --database-url\n",
+        )
+        .exit()
+    });
     let (text, exit_code) = match dispatch(&cli) {
         Ok(report) if cli.json && !report.json.is_null() => {
             (format!("{}\n", report.json), report.exit_code)

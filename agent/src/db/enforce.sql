@@ -1,5 +1,12 @@
--- A schema apart, owned by the superuser: the trigger runs in everyone's sessions, so it must not
--- read anything that the owner of git_fence could replace, except for the roles that it fences.
+-- A role that owned the fence could replace its check.
+ALTER SCHEMA git_fence OWNER TO CURRENT_USER;
+ALTER TABLE git_fence.fence OWNER TO CURRENT_USER;
+ALTER TABLE git_fence.migrations OWNER TO CURRENT_USER;
+ALTER SEQUENCE git_fence.mark OWNER TO CURRENT_USER;
+ALTER FUNCTION git_fence.require OWNER TO CURRENT_USER;
+ALTER FUNCTION git_fence.claim OWNER TO CURRENT_USER;
+ALTER FUNCTION git_fence.guard_record OWNER TO CURRENT_USER;
+
 CREATE SCHEMA IF NOT EXISTS git_fence_enforce;
 CREATE TABLE IF NOT EXISTS git_fence_enforce.roles (name text PRIMARY KEY);
 GRANT USAGE ON SCHEMA git_fence_enforce TO PUBLIC;
@@ -29,6 +36,7 @@ END $$;
 DROP EVENT TRIGGER IF EXISTS git_fence_start;
 DROP EVENT TRIGGER IF EXISTS git_fence_drop;
 DROP EVENT TRIGGER IF EXISTS git_fence_end;
-CREATE EVENT TRIGGER git_fence_start ON ddl_command_start EXECUTE FUNCTION git_fence_enforce.guard();
+CREATE EVENT TRIGGER git_fence_start ON ddl_command_start WHEN TAG IN ('CREATE INDEX', 'DROP INDEX', 'ALTER TABLE')
+    EXECUTE FUNCTION git_fence_enforce.guard();
 CREATE EVENT TRIGGER git_fence_drop ON sql_drop EXECUTE FUNCTION git_fence_enforce.guard();
 CREATE EVENT TRIGGER git_fence_end ON ddl_command_end EXECUTE FUNCTION git_fence_enforce.guard();

@@ -47,7 +47,7 @@ BEGIN
         cause := format('your token %s is stale: %s passed to token %s', presented, fence.resource, mark)
             || CASE WHEN fence.token = mark THEN format(' ("%s") at %s', fence.holder, fence.claimed_at) ELSE '' END;
     ELSIF (fence.token, fence.proof_hash) IS DISTINCT FROM (presented, proof) THEN
-        cause := format('token %s has not claimed this database with that proof', presented);
+        cause := format('token %s with that proof is not this database''s present grant', presented);
     ELSE
         RETURN;
     END IF;

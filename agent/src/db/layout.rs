@@ -15,7 +15,7 @@ pub struct Script {
     /// How many lines of the file come before `sql`.
     pub lines_before: usize,
     pub sql: String,
-    /// dbmate's `transaction:false`.
+    /// `transaction:false`, on dbmate's marker or in a comment on the first line.
     pub refuses_transaction: bool,
 }
 
@@ -87,7 +87,11 @@ pub fn read(folder: &Path) -> Result<Migrations, Refusal> {
 pub fn parse(files: &BTreeMap<String, String>) -> Result<Migrations, Refusal> {
     let whole = |file: &str| {
         let sql = files.get(file)?.trim_start_matches('\u{feff}').to_owned();
-        Some(Script { file: file.to_owned(), lines_before: 0, sql, refuses_transaction: false })
+        let refuses_transaction = sql
+            .lines()
+            .next()
+            .is_some_and(|line| line.starts_with("--") && line.contains("transaction:false"));
+        Some(Script { file: file.to_owned(), lines_before: 0, sql, refuses_transaction })
     };
     let mut migrations = Migrations::new();
     for (file, script) in files.keys().filter_map(|file| Some((file, whole(file)?))) {

@@ -98,7 +98,7 @@ impl Applied {
     }
 }
 
-pub trait Database {
+pub trait Database: Send {
     /// Runs [`Dialect::install_sql`].
     fn administer(&mut self, sql: &str) -> anyhow::Result<()>;
 
@@ -116,6 +116,18 @@ pub trait Database {
 
     /// After a claim. Where the server can, the steps commit or roll back as one.
     fn carry_out(&mut self, steps: &[Step], token: Token, holder: &Holder) -> anyhow::Result<()>;
+}
+
+/// The drivers time only the TCP connection, and a server can accept one and then say nothing.
+fn in_time<T: Send + 'static>(
+    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
+    let (sender, outcome) = std::sync::mpsc::channel::<anyhow::Result<T>>();
+    std::thread::spawn(move || drop(sender.send(work())));
+    let wait = fence_common::limits::DATABASE_CONNECT;
+    outcome
+        .recv_timeout(wait)
+        .map_err(|_| Refusal::unavailable(format!("the database did not answer within {wait:?}")))?
 }
 
 fn blocked(by: &str, remedy: &str) -> Refusal {
@@ -214,7 +226,8 @@ pub fn present(resources: &[Resource]) -> Option<Section> {
     let url = Url::parse(&variable("DATABASE_URL")?)
         .ok()
         .filter(|_| resources.iter().any(|resource| !resource.is_ref()))?;
-    let entries = || -> anyhow::Result<Option<Vec<String>>> {
+    let resources = resources.to_vec();
+    let entries = move || -> anyhow::Result<Option<Vec<String>>> {
         let mut database = url.connect()?;
         let Some(fence) = database
             .fence()?
@@ -242,7 +255,7 @@ pub fn present(resources: &[Resource]) -> Option<Section> {
     let unknown = |error: anyhow::Error| {
         Some(vec![format!("unknown: {}", error.to_string().lines().next().unwrap_or_default())])
     };
-    entries()
+    in_time(entries)
         .unwrap_or_else(unknown)
         .map(|entries| Section::listing("Applied in the database".into(), entries))
 }

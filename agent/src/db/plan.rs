@@ -22,6 +22,21 @@ pub struct Request<'a> {
     pub version: Option<i64>,
     pub adopt: &'a [i64],
     pub token: Token,
+    pub widened_from: &'a [Token],
+}
+
+impl Request<'_> {
+    fn has_applied(&self, applied: &Applied) -> bool {
+        self.widened_from.iter().chain([&self.token]).any(|token| token.get() == applied.token)
+    }
+
+    fn may_change(&self, applied: &Applied) -> Result<(), Refusal> {
+        if self.has_applied(applied) || self.adopt.contains(&applied.version) {
+            Ok(())
+        } else {
+            Err(anothers(self, applied, ""))
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -78,8 +93,13 @@ pub fn units(
         Action::Up | Action::Baseline => {
             let is_up = request.action == Action::Up;
             request.version.map(file).transpose()?;
-            for applied in applied.iter().filter(|applied| is_up || !applied.is_dirty) {
-                require_unchanged(request, applied, files.get(&applied.version))?;
+            for applied in applied {
+                if applied.is_dirty {
+                    request.may_change(applied)?;
+                }
+                if is_up || !applied.is_dirty {
+                    require_unchanged(request, applied, files.get(&applied.version))?;
+                }
             }
             let wanted = files.range(..=request.version.unwrap_or(i64::MAX));
             let pending = wanted
@@ -127,7 +147,7 @@ fn require_unchanged(
     }
     match file.filter(|file| file.checksum() != applied.checksum) {
         None => Ok(()),
-        Some(_) if applied.token != request.token.get() => {
+        Some(_) if !request.has_applied(applied) => {
             Err(anothers(request, applied, ", with other content than your file has"))
         }
         Some(file) => Err(Refusal::invalid(&file.up.file, "it has changed since you applied it")
@@ -138,9 +158,7 @@ fn require_unchanged(
 }
 
 fn down(request: &Request<'_>, applied: &Applied, files: &Migrations) -> Result<Step, Refusal> {
-    if applied.token != request.token.get() && !request.adopt.contains(&applied.version) {
-        return Err(anothers(request, applied, ""));
-    }
+    request.may_change(applied)?;
     // A file with other content says how to undo something else.
     let script =
         match files.get(&applied.version).filter(|file| file.checksum() == applied.checksum) {

@@ -2,9 +2,11 @@
 //! in the transaction that runs the version's SQL.
 
 use std::ops::Range;
+use std::time::Instant;
 
 use anyhow::{anyhow, bail};
 use fence_common::limits::{DATABASE_CONNECT, TAKEOVER_WAIT};
+use fence_common::wire::Credentials;
 use fence_common::{Holder, Refusal, Token};
 use postgres::config::SslMode;
 use postgres::error::{ErrorPosition, SqlState};
@@ -21,6 +23,9 @@ use crate::holding::Held;
 
 /// The advisory lock of `fence.sql`.
 const LOCK: &str = "1717923427, 1";
+/// A claim waits in short tries. One long wait would deadlock with an index being built
+/// concurrently, which waits for every older snapshot.
+const CLAIM_TRY_MS: u32 = 200;
 
 pub fn install_sql(installation: &Installation<'_>) -> String {
     let mut parts: Vec<String> = vec!["BEGIN;".into()];
@@ -38,15 +43,15 @@ pub fn install_sql(installation: &Installation<'_>) -> String {
     };
     parts.push(include_str!("fence.sql").into());
     parts.push(format!("INSERT INTO git_fence.fence (format, resource) VALUES ({FORMAT}, {resource}) ON CONFLICT (only_row) DO {on_conflict};"));
+    parts.extend(
+        (!installation.enforce.is_empty()).then(|| format!("\n{}", include_str!("enforce.sql"))),
+    );
     for role in
         installation.grant.iter().chain(installation.enforce).map(|role| escape_identifier(role))
     {
         parts.push(format!("GRANT EXECUTE ON FUNCTION git_fence.claim(text) TO {role};"));
         parts.push(format!("GRANT INSERT, UPDATE, DELETE ON git_fence.migrations TO {role};"));
     }
-    parts.extend(
-        (!installation.enforce.is_empty()).then(|| format!("\n{}", include_str!("enforce.sql"))),
-    );
     for role in installation.enforce {
         parts.push(format!(
             "INSERT INTO git_fence_enforce.roles VALUES ({}) ON CONFLICT DO NOTHING;",
@@ -56,7 +61,8 @@ pub fn install_sql(installation: &Installation<'_>) -> String {
     parts.join("\n") + "\nCOMMIT;"
 }
 
-pub struct Postgres(Client);
+/// The client, and once it has claimed, its token and proof.
+pub struct Postgres(Client, Option<Credentials>);
 
 /// The server's own words where there are some.
 fn explained(error: postgres::Error) -> anyhow::Error {
@@ -126,11 +132,28 @@ impl Postgres {
         let client = config.connect(MakeRustlsConnect::new(tls::config(roots.as_deref())?));
         Ok(Self(
             client.map_err(|error| explained(error).context("cannot connect to the database"))?,
+            None,
         ))
     }
 
     fn execute(&mut self, sql: &str) -> anyhow::Result<()> {
         self.0.batch_execute(sql).map_err(explained)
+    }
+
+    /// As parameters, which the server leaves out of its log of statements.
+    fn present_credentials(&mut self) -> anyhow::Result<()> {
+        let Some(Credentials { token, proof }) = &self.1 else { return Ok(()) };
+        let sql = "SELECT set_config('git_fence.token', $1, false), set_config('git_fence.proof', $2, false)";
+        self.0.execute(sql, &[&token.to_string(), &proof.expose()]).map(drop).map_err(explained)
+    }
+
+    /// Or what a version does would depend on which others ran with it.
+    fn reset_after(&mut self, script: &Script) -> anyhow::Result<()> {
+        if statements::split(&script.sql).iter().any(Statement::changes_the_session) {
+            self.execute("RESET ALL; RESET ROLE")?;
+            self.present_credentials()?;
+        }
+        Ok(())
     }
 
     fn run(&mut self, script: &Script, bytes: Range<usize>) -> anyhow::Result<()> {
@@ -165,6 +188,7 @@ impl Postgres {
                 anyhow!("{error:#}\nIt cannot run in a transaction, so part of {} may have taken effect.", step.name)
             })?;
         }
+        self.reset_after(script)?;
         self.execute(&format!("{} SELECT pg_advisory_unlock_shared({LOCK})", record(false)))
     }
 
@@ -261,27 +285,26 @@ impl Database for Postgres {
     }
 
     fn claim(&mut self, held: &Held, holder: &Holder) -> anyhow::Result<bool> {
-        let present = "SELECT set_config('git_fence.token', $1, false), set_config('git_fence.proof', $2, false)";
-        self.0
-            .execute(present, &[&held.token.to_string(), &held.proof.expose()])
-            .map_err(explained)?;
-        // After its wait the claim must see what others committed, whatever the role's default is.
-        self.execute(&format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {}",
-            TAKEOVER_WAIT.as_millis()
-        ))?;
-        let claimed = self.0.query_one("SELECT git_fence.claim($1)", &[&holder.as_str()]);
-        self.execute("COMMIT")?;
-        match claimed {
-            Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {
-                bail!(self.blockers()?)
+        self.1 = Some(held.credentials());
+        self.present_credentials()?;
+        let deadline = Instant::now() + TAKEOVER_WAIT;
+        loop {
+            // After its wait the claim must see what others committed, whatever the role's default is.
+            self.execute(&format!(
+                "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {CLAIM_TRY_MS}"
+            ))?;
+            let claimed = self.0.query_one("SELECT git_fence.claim($1)", &[&holder.as_str()]);
+            self.execute("COMMIT")?;
+            match claimed.as_ref().err().and_then(postgres::Error::code) {
+                Some(&SqlState::LOCK_NOT_AVAILABLE) if Instant::now() < deadline => {}
+                Some(&SqlState::LOCK_NOT_AVAILABLE) => bail!(self.blockers()?),
+                Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
+                    bail!(
+                        "this role may not use the fence; its owner can run `git fence db install --grant ROLE`"
+                    )
+                }
+                _ => return Ok(claimed.map_err(explained)?.try_get(0)?),
             }
-            Err(error) if error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
-                bail!(
-                    "this role may not use the fence; its owner can run `git fence db install --grant ROLE`"
-                )
-            }
-            claimed => Ok(claimed.map_err(explained)?.try_get(0)?),
         }
     }
 
@@ -337,7 +360,9 @@ impl Database for Postgres {
             let begin = if std::mem::replace(&mut is_open, true) { "" } else { "BEGIN; " };
             let outcome =
                 self.execute(&format!("{begin}{}", record(false))).and_then(|()| match part {
-                    Some((script, Some(bytes))) => self.run(script, bytes),
+                    Some((script, Some(bytes))) => {
+                        self.run(script, bytes).and_then(|()| self.reset_after(script))
+                    }
                     _ => Ok(()),
                 });
             if let Err(error) = outcome {

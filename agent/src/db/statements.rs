@@ -20,6 +20,10 @@ impl Statement {
             .contains(&self.words.as_str())
     }
 
+    pub fn changes_the_session(&self) -> bool {
+        self.starts(&["SET", "RESET", "SELECT", "DO"])
+    }
+
     pub fn commits(&self) -> bool {
         self.starts(&["COMMIT", "END"])
     }
@@ -61,7 +65,8 @@ fn comment(rest: &[u8]) -> Option<usize> {
             _ => (depth, at + 1),
         };
     }
-    Some(at)
+    // One that never ends is left in, for the server to refuse.
+    (depth == 0).then_some(at)
 }
 
 /// The length of the string or quoted name that `rest` starts with, if it does.

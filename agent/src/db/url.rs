@@ -14,6 +14,7 @@ pub enum Dialect {
     Mysql,
 }
 
+#[derive(Clone)]
 pub struct Url {
     pub dialect: Dialect,
     /// As it was given, for the team's own tool.
@@ -84,6 +85,11 @@ impl Url {
     }
 
     pub fn connect(&self) -> anyhow::Result<Box<dyn Database>> {
+        let url = self.clone();
+        super::in_time(move || url.handshake())
+    }
+
+    fn handshake(&self) -> anyhow::Result<Box<dyn Database>> {
         match self.dialect {
             #[cfg(feature = "postgres")]
             Dialect::Postgres => Ok(Box::new(super::postgres::Postgres::connect(self)?)),

@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use fence_common::limits::HARNESS_DEADLINE;
+use fence_common::limits::{FILES_PER_EVENT, HARNESS_DEADLINE};
 use fence_common::{Code, Refusal, Resource};
 
 use super::reads::Reads;
 use super::shell::{self, Effects};
 use super::{Event, Moment, Verdict, caller, force};
 use crate::commands::status;
+use crate::git::WorkTree;
 use crate::holding::{Held, Holding};
 use crate::report::{self, code_of};
 use crate::session::{Session, default_holder};
@@ -27,7 +28,17 @@ pub fn decide(event: &Event) -> anyhow::Result<Verdict> {
     if pushes == force::Pushes::Forced {
         return Ok(Verdict::Deny(NO_FORCE.into()));
     }
-    let session = match Session::open(&cwd, &event.holder.clone().unwrap_or_else(default_holder)) {
+    // The shell may have wandered out of the work tree that a tool is about to write in.
+    let named =
+        event.writes.iter().chain(&effects.writes).chain(&event.reads).map(|path| cwd.join(path));
+    let places = [cwd.clone()].into_iter().chain(named.take(FILES_PER_EVENT));
+    let tree = places
+        .filter_map(|place| WorkTree::around(place.ancestors().find(|folder| folder.is_dir())?))
+        .next();
+    let session = match Session::open(
+        tree.as_ref().map_or(&cwd, |tree| &tree.top),
+        &event.holder.clone().unwrap_or_else(default_holder),
+    ) {
         Err(refusal) if refusal.facts.field.as_deref() == Some("folder") => {
             return Ok(Verdict::Pass);
         }
@@ -136,7 +147,11 @@ impl Tool<'_> {
             return Ok(Verdict::Deny(fenced.refusal.to_string()));
         }
         let reads = Reads::of(session, self.event.agent.as_deref());
-        match self.paths(&self.event.writes).iter().find(|path| reads.has_changed(path)) {
+        match self
+            .paths(self.event.writes.iter().chain(&self.effects.writes))
+            .iter()
+            .find(|path| reads.has_changed(path))
+        {
             Some(path) => Ok(Verdict::Deny(changed(path).to_string())),
             None => tell_once(session, self.event),
         }

@@ -56,13 +56,21 @@ impl Effects {
         }
         let Some(tree) = parser.parse(script, None) else { return };
         let mut pending: Vec<Node<'_>> = vec![tree.root_node()];
+        // Where each open subshell ends, and the folder to go back to then.
+        let mut subshells: Vec<(usize, PathBuf)> = vec![(script.len(), self.folder.clone())];
         while let Some(node) = pending.pop() {
+            while let Some((_, folder)) = subshells.pop_if(|(end, _)| *end <= node.start_byte()) {
+                self.folder = folder;
+            }
             let fields = |node: Node<'_>, name: &str| -> Vec<String> {
                 node.children_by_field_name(name, &mut node.walk())
                     .map(|child| word_of(child, script))
                     .collect()
             };
             match node.kind() {
+                "subshell" | "command_substitution" => {
+                    subshells.push((node.end_byte(), self.folder.clone()))
+                }
                 "command" => {
                     let mut words = [fields(node, "name"), fields(node, "argument")].concat();
                     // The grammar hangs the words that follow a redirection on that redirection.
@@ -111,6 +119,9 @@ impl Effects {
             }
             let children: Vec<Node<'_>> = node.named_children(&mut node.walk()).collect();
             pending.extend(children.into_iter().rev());
+        }
+        if let Some((_, folder)) = subshells.into_iter().next().filter(|_| depth > 0) {
+            self.folder = folder;
         }
     }
 

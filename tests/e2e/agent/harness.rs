@@ -109,6 +109,7 @@ fn a_lost_grant_is_told_once_and_denies_writes_to_it_but_no_reads() {
         "cd db && rm -r migrations",
         "sed -i s/a/b/ db/migrations/1.sql",
         "git mv db x",
+        "(cd /tmp && ls); sh -c 'cd /'; touch db/migrations/3.sql",
     ] {
         assert!(harness.shell("PreToolUse", write).starts_with("deny: FENCED"), "{write}");
     }
@@ -122,6 +123,9 @@ fn a_lost_grant_is_told_once_and_denies_writes_to_it_but_no_reads() {
         assert_eq!(harness.shell("PreToolUse", other), "", "{other}");
     }
     assert_eq!(harness.file("PreToolUse", "Edit", "src/main.rs"), "");
+    let input = json!({"file_path": harness.team.a.clone.path.join("db/migrations/4.sql")});
+    let from_outside = json!({"hook_event_name": "PreToolUse", "session_id": "s1", "cwd": "/", "tool_name": "Write", "tool_input": input});
+    harness.raw(&from_outside.to_string()).says("deny");
     harness.team.b.fence("release").ok();
     harness.team.a.fence("acquire db/migrations").ok();
     assert_eq!(harness.file("PreToolUse", "Write", "db/migrations/0043.sql"), "");
@@ -230,6 +234,7 @@ fn a_file_that_changed_since_this_agent_read_it_cannot_be_written() {
         json!({"agent_id": "helper", "tool_name": "Read", "tool_input": {"file_path": path}}),
     );
     assert!(harness.file("PreToolUse", "Edit", "plan.md").starts_with("deny: FENCED"));
+    assert!(harness.shell("PreToolUse", "echo one >plan.md").starts_with("deny: FENCED"));
     harness.file("PostToolUse", "Read", "plan.md");
     assert_eq!(harness.file("PreToolUse", "Write", "plan.md"), "");
 }

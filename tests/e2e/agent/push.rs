@@ -226,3 +226,12 @@ fn completions_and_the_man_page_cover_the_commands() {
     );
     assert_eq!(team.remote.sandbox.command("bash").args(["-c", &script]).run().ok(), "--discard");
 }
+
+#[test]
+fn releasing_does_not_hide_a_takeover() {
+    let team = Team::without_a_hook();
+    until_a_wakes(&team);
+    team.a.fence("release").ok();
+    team.a.fence("run db/migrations -- true").refused("FENCED");
+    team.a.fence("acquire db/migrations").says("Changed in db/migrations").ok();
+}

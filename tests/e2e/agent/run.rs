@@ -105,7 +105,13 @@ fn it_shows_that_it_is_waiting() {
 fn the_command_gets_the_terminal_and_gives_it_back() {
     let team = Team::without_a_hook();
     let inside = r#"git fence run job -- sh -c 'read -r line </dev/tty; echo "command got $line"'; read -r line; echo "shell got $line""#;
-    let mut terminal = team.remote.sandbox.command("script");
-    terminal.current_dir(&team.a.clone.path).args(["-qec", inside, "/dev/null"]);
-    terminal.feed("one\ntwo\n").says("command got one").says("shell got two").ok();
+    for pipe in ["", "true | "] {
+        let mut terminal = team.remote.sandbox.command("script");
+        terminal.current_dir(&team.a.clone.path).args([
+            "-qec",
+            &format!("{pipe}{inside}"),
+            "/dev/null",
+        ]);
+        terminal.feed("one\ntwo\n").says("command got one").says("shell got two").ok();
+    }
 }

@@ -83,7 +83,12 @@ fn raw_psql_needs_the_present_token_and_proof() {
     {
         with_options(&postgres, &borrowed, "DROP TABLE t").refused("FENCED");
     }
-    assert!(!with_options(&postgres, &a, "DROP SCHEMA git_fence CASCADE").is_ok());
+    for sql in [
+        "DROP SCHEMA git_fence CASCADE",
+        "CREATE OR REPLACE FUNCTION git_fence.require() RETURNS void RETURN NULL",
+    ] {
+        assert!(!with_options(&postgres, &a, sql).is_ok(), "{sql}");
+    }
     assert_eq!(
         (
             postgres.columns(),
@@ -94,7 +99,7 @@ fn raw_psql_needs_the_present_token_and_proof() {
 
     postgres.sql("app", "CREATE TEMP TABLE x (id serial PRIMARY KEY); ALTER TABLE x ADD y int; CREATE INDEX ON x (y); DROP TABLE x; INSERT INTO t VALUES (1)").ok();
     postgres.sql("other", "CREATE TABLE theirs ()").ok();
-    team.a
+    team.b
         .command("db install --uninstall")
         .env("DATABASE_URL", postgres.url("postgres"))
         .run()

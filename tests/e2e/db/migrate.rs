@@ -197,3 +197,51 @@ fn the_mark_survives_a_crash_and_one_above_the_counter_is_explained() {
     team.b.fence("acquire db/migrations").ok();
     team.b.fence("db run -- true").ok();
 }
+
+#[test]
+fn a_version_runs_whole_and_by_itself() {
+    let (team, postgres) = team_with_postgres();
+    let a = &team.a;
+    a.fence("acquire db/migrations").ok();
+    migration(a, "1_a", "CREATE SCHEMA z; SET search_path = z", "");
+    migration(
+        a,
+        "2_b",
+        "-- transaction:false\nDO $$ BEGIN CREATE TABLE b (id int); COMMIT; END $$",
+        "DROP TABLE b",
+    );
+    migration(
+        a,
+        "3_c",
+        "CREATE TABLE c (id int);\n/* loads seeds/*.csv */\nCREATE TABLE d (id int);",
+        "",
+    );
+    a.fence("db migrate").fails("unterminated /* comment");
+    assert_eq!(postgres.columns(), "b.id");
+    a.fence("acquire docs").ok();
+    a.fence("db migrate redo").says("applied 2_b").ok();
+}
+
+#[test]
+fn neither_baseline_nor_install_is_a_way_round() {
+    let (team, postgres) = team_with_postgres();
+    let (a, b) = (&team.a, &team.b);
+    b.fence("acquire db/migrations").ok();
+    migration(b, "1_b", "CREATE INDEX CONCURRENTLY ON nonsense (id)", "");
+    b.fence("db migrate").fails("may have taken effect");
+    b.fence("release").ok();
+    a.fence("acquire db/migrations").ok();
+    migration(a, "1_a", "", "");
+    for words in ["db migrate baseline 1", "db install --resource mine", "db install --uninstall"] {
+        a.fence(words).refused("FENCED");
+    }
+    a.fence(&format!("db install {}", postgres.url("app"))).fails("out of place").omits(PASSWORD);
+}
+
+#[test]
+fn a_database_that_says_nothing_does_not_hang_an_acquire() {
+    let (mut team, silent) =
+        (Team::without_a_hook(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    point_at(&mut team, &format!("postgres://app@{}/shop", silent.local_addr().unwrap()));
+    team.a.fence("acquire db/migrations").says("did not answer within 10s").ok();
+}
