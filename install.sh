@@ -54,7 +54,7 @@ say() {
 }
 
 # Sets `built` to the folder that holds the programs. They are static, so that they run on any
-# Linux of this architecture, and so that git need not load libraries to start the hook.
+# Linux of this architecture, and not relocatable, since relocating is a third of a hook's start.
 find_programs() {
     built=${FENCE_BIN_DIR:-$here/bin}
     if [ -n "${FENCE_BIN_DIR:-}" ] || [ -x "$built/fence-hook" ]; then
@@ -75,7 +75,7 @@ find_programs() {
         cd "$here"
         set --
         for program in $PROGRAMS; do set -- "$@" --package "$program"; done
-        RUSTFLAGS="${RUSTFLAGS:-} -C target-feature=+crt-static" \
+        RUSTFLAGS="${RUSTFLAGS:-} -C target-feature=+crt-static -C relocation-model=static" \
             cargo build --quiet --release --locked --target "$triple" --target-dir "$target_dir" "$@"
     ) || die "the build failed"
 }

@@ -16,6 +16,8 @@ use rustix::fs::OFlags;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flush {
     Now,
+    /// By a [`Disk::sync_file`] that follows. Files that are written together then share a commit.
+    Soon,
     Later,
 }
 
@@ -25,6 +27,7 @@ pub trait Disk {
     fn write(&self, path: &Path, content: &[u8], flush: Flush) -> io::Result<()>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
+    fn sync_file(&self, path: &Path) -> io::Result<()>;
     /// Makes the names in a folder durable.
     fn sync_folder(&self, folder: &Path) -> io::Result<()>;
     /// Makes everything written to the folder's file system durable.
@@ -46,6 +49,8 @@ impl Disk for RealDisk {
         file.write_all(content)?;
         match flush {
             Flush::Now => file.sync_all(),
+            // Dropping dirty pages starts writing them, without waiting.
+            Flush::Soon => Ok(rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)?),
             Flush::Later => Ok(()),
         }
     }
@@ -56,6 +61,10 @@ impl Disk for RealDisk {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         fs::remove_file(path)
+    }
+
+    fn sync_file(&self, path: &Path) -> io::Result<()> {
+        File::open(path)?.sync_all()
     }
 
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {

@@ -20,6 +20,8 @@ pub fn harness(_scale: usize) {
         "shell.json",
         event("Bash", json!({"command": "cargo test 2>&1 | tail -20 && git status"})).to_string(),
     );
+    // By its full path, like ours, so that both are started in the same way.
+    let git = sandbox.shell("command -v git").run().ok();
     let names = [
         "git --version",
         "an edit, with no grant",
@@ -28,7 +30,7 @@ pub fn harness(_scale: usize) {
     ];
     compare(&names, 500, |variant, _| {
         if variant == 0 {
-            return time(sandbox.command("git").arg("--version"));
+            return time(sandbox.command(&git).arg("--version"));
         }
         let mut hook = sandbox.command(fence_tests::program("git-fence"));
         hook.env("FENCE_HOLDER", if variant == 1 { "nobody" } else { "agent-a" });

@@ -25,8 +25,9 @@ use crate::limits::MARK_BYTES;
 const FORMAT_FILE: &str = "FORMAT";
 const FORMAT_NAME: &str = "git-fence marks";
 const STAGED_PREFIX: &str = ".new-";
-/// From this many marks on, one sync of the file system is cheaper than one for each file.
-const SHARED_SYNC_FROM: usize = 16;
+/// From this many marks on, one sync of the file system is cheaper than one for each file. Below it
+/// that is a gamble, since it also waits for whatever else the server has written.
+const SHARED_SYNC_FROM: usize = 100;
 
 #[derive(Debug)]
 pub struct Marks<D: Disk = RealDisk> {
@@ -145,13 +146,21 @@ impl<D: Disk> Locked<'_, D> {
     pub fn put(&self, marks: &[Mark]) -> Result<(), Error> {
         let Marks { folder, disk } = self.marks;
         let staged = |index: usize| folder.join(format!("{STAGED_PREFIX}{index}"));
-        let flush = if marks.len() < SHARED_SYNC_FROM { Flush::Now } else { Flush::Later };
+        let flush = match marks.len() {
+            0..=1 => Flush::Now,
+            2..SHARED_SYNC_FROM => Flush::Soon,
+            _ => Flush::Later,
+        };
         let write = || -> io::Result<()> {
             for (index, mark) in marks.iter().enumerate() {
                 disk.write(&staged(index), mark.encode().as_bytes(), flush)?;
             }
-            if flush == Flush::Later {
-                disk.sync_everything(folder)?;
+            match flush {
+                Flush::Now => {}
+                Flush::Soon => {
+                    (0..marks.len()).try_for_each(|index| disk.sync_file(&staged(index)))?
+                }
+                Flush::Later => disk.sync_everything(folder)?,
             }
             for (index, mark) in marks.iter().enumerate() {
                 disk.rename(&staged(index), &self.marks.path_of(&mark.resource))?;

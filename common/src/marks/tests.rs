@@ -121,6 +121,12 @@ impl Disk for &LossyDisk {
         Ok(())
     }
 
+    fn sync_file(&self, path: &Path) -> io::Result<()> {
+        self.step(true)?;
+        self.synced_contents.borrow_mut().insert(self.names.borrow()[path]);
+        Ok(())
+    }
+
     fn sync_folder(&self, _: &Path) -> io::Result<()> {
         self.step(true)?;
         self.synced_names.replace(self.names.borrow().clone());
@@ -137,7 +143,7 @@ impl Disk for &LossyDisk {
 #[test]
 fn power_loss_at_any_step_keeps_what_was_acknowledged() {
     let (_temp, real) = store();
-    for count in [1, 3, 40] {
+    for count in [1, 3, SHARED_SYNC_FROM] {
         let batch = |token| -> Vec<Mark> {
             (0..count).map(|n| mark(format!("refs/heads/{n}").as_bytes(), token)).collect()
         };
@@ -146,7 +152,10 @@ fn power_loss_at_any_step_keeps_what_was_acknowledged() {
             let marks = Marks::open_on(&disk, real.folder()).unwrap();
             let locked = marks.lock(NO_WAIT).unwrap();
             locked.put(&batch(33)).unwrap();
-            assert!(count < 40 || disk.syncs.get() == 2, "a large batch shares its syncs");
+            assert!(
+                count < SHARED_SYNC_FROM || disk.syncs.get() == 2,
+                "a large batch shares its syncs"
+            );
 
             disk.operations_left.set(operations);
             let acknowledged = locked.put(&batch(34)).is_ok();

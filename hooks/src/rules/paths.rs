@@ -41,7 +41,10 @@ impl<'a> PathJudge<'a> {
             return Ok(differing(&self.contents(update.old)?, &self.contents(update.new)?));
         }
         let tips = trunks.tips_other_than(&update.name);
-        Ok(differing(&self.own_changes(update.old, &tips)?, &self.own_changes(update.new, &tips)?))
+        let is_absent = vec![update.new.is_none(); self.paths.len()];
+        let old = self.own_changes(update.old, &tips, &is_absent)?;
+        let had_none: Vec<bool> = old.iter().map(Option::is_none).collect();
+        Ok(differing(&old, &self.own_changes(update.new, &tips, &had_none)?))
     }
 
     fn contents(&mut self, commit: Option<ObjectId>) -> anyhow::Result<Contents> {
@@ -68,10 +71,12 @@ impl<'a> PathJudge<'a> {
         Ok(contents)
     }
 
+    /// Where the other side has none, the first change found settles it: `first_will_do`.
     fn own_changes(
         &mut self,
         commit: Option<ObjectId>,
         trunk_tips: &[ObjectId],
+        first_will_do: &[bool],
     ) -> anyhow::Result<Vec<OwnChanges>> {
         let none = vec![None; self.paths.len()];
         let Some(commit) = commit else { return Ok(none) };
@@ -83,13 +88,18 @@ impl<'a> PathJudge<'a> {
             return Ok(none);
         }
         let theirs = self.yardsticks(commit, trunk_tips)?.into_iter().map(|id| self.contents(id));
-        let theirs: Vec<Contents> = theirs.collect::<Result<_, _>>()?;
+        let mut theirs: Vec<Contents> = theirs.collect::<Result<_, _>>()?;
+        theirs.dedup();
         let mut entries_left = TREE_ENTRIES;
         let compare = |(index, ours): (usize, Option<Entry>)| {
             let theirs: Vec<Option<Entry>> =
                 theirs.iter().map(|contents| contents[index]).collect();
-            let mut walk =
-                Walk { objects: self.objects, digest: None, entries_left: &mut entries_left };
+            let mut walk = Walk {
+                objects: self.objects,
+                digest: None,
+                stops_at_first: first_will_do[index],
+                entries_left: &mut entries_left,
+            };
             walk.compare(b"", ours, &theirs, 0)?;
             Ok(walk.digest.map(|digest| digest.finalize().into()))
         };
@@ -128,6 +138,7 @@ fn differing<T: PartialEq>(old: &[T], new: &[T]) -> Vec<usize> {
 struct Walk<'a> {
     objects: &'a Objects,
     digest: Option<Sha256>,
+    stops_at_first: bool,
     entries_left: &'a mut usize,
 }
 
@@ -139,7 +150,7 @@ impl Walk<'_> {
         theirs: &[Option<Entry>],
         depth: usize,
     ) -> anyhow::Result<()> {
-        if theirs.contains(&ours) {
+        if theirs.contains(&ours) || (self.stops_at_first && self.digest.is_some()) {
             return Ok(());
         }
         ensure!(depth <= TREE_DEPTH, "folders are nested beyond the limit of {TREE_DEPTH}");

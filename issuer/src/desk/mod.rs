@@ -37,6 +37,7 @@ pub struct Desk {
     most_waiters: usize,
     scanned_at: Instant,
     metrics: Metrics,
+    outbox: Vec<(Responder, Answer)>,
     /// So that an outage is logged once.
     last_failure: Option<String>,
 }
@@ -63,6 +64,7 @@ impl Desk {
             most_waiters,
             scanned_at: Instant::now(),
             metrics,
+            outbox: Vec::new(),
             last_failure: None,
         }
     }
@@ -77,7 +79,9 @@ impl Desk {
                 _ => TICK_WITH_WAITERS,
             };
             let turns = self.gather(patience);
+            self.backend.send(std::mem::take(&mut self.outbox));
             self.serve(turns);
+            self.backend.send(std::mem::take(&mut self.outbox));
             if is_last {
                 return self.store.close();
             }
@@ -270,7 +274,7 @@ impl Desk {
     fn reply(&mut self, route: &'static str, responder: Option<Responder>, answer: Answer) {
         if let Some(responder) = responder {
             self.metrics.count_request(route, answer.status);
-            responder.send(answer);
+            self.outbox.push((responder, answer));
         }
     }
 }

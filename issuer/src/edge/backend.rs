@@ -17,6 +17,7 @@ use super::pool::{Frame, Pool};
 
 /// Tells the edge that the answer will come later. It never reaches a client.
 pub const PARKED: u16 = 202;
+const COURIER_FROM: usize = 4;
 const HANDSHAKE_WAIT: Duration = Duration::from_millis(100);
 const HANDSHAKE_TRIES: usize = 100;
 
@@ -86,7 +87,7 @@ impl Responder {
         matches!(self, Self::Parked(sender, _) if sender.is_closed())
     }
 
-    pub fn send(self, answer: Answer) {
+    fn send(self, answer: Answer) {
         match self {
             Self::Parked(sender, delivery) => drop(sender.send(Late { answer, delivery })),
             Self::Direct(request) => {
@@ -112,6 +113,7 @@ pub struct Backend {
     link: Arc<Link>,
     undelivered: (mpsc::Sender<Token>, mpsc::Receiver<Token>),
     last_slip: u64,
+    courier: mpsc::Sender<Vec<(Responder, Answer)>>,
 }
 
 /// Must be called inside the edge's runtime. The socket's name is removed on return, so nothing
@@ -130,10 +132,14 @@ pub fn start(connections: usize) -> anyhow::Result<(Backend, Pool)> {
         stream.set_nonblocking(true)?;
         streams.push(tokio::net::UnixStream::from_std(stream)?);
     }
+    let (courier, batches) = mpsc::channel::<Vec<(Responder, Answer)>>();
+    std::thread::Builder::new()
+        .name("courier".into())
+        .spawn(|| batches.into_iter().for_each(send_each))?;
     let link =
         Arc::new(Link { server, is_stopped: AtomicBool::new(false), parked: Mutex::default() });
     Ok((
-        Backend { link: Arc::clone(&link), undelivered: mpsc::channel(), last_slip: 0 },
+        Backend { link: Arc::clone(&link), undelivered: mpsc::channel(), last_slip: 0, courier },
         Pool::new(streams, link),
     ))
 }
@@ -170,6 +176,16 @@ impl Backend {
         first.ok().flatten().into_iter().chain(others).take(most).map(read).collect()
     }
 
+    /// A round's answers. Many are sent by another thread, so that the next round can begin; for a
+    /// few, waking that thread would cost more than it saves.
+    pub fn send(&self, answers: Vec<(Responder, Answer)>) {
+        if answers.len() < COURIER_FROM {
+            send_each(answers);
+        } else if let Err(mpsc::SendError(answers)) = self.courier.send(answers) {
+            send_each(answers);
+        }
+    }
+
     /// Frees the request's connection to tiny_http, and leaves the client with the edge.
     pub fn park(&mut self, responder: Responder) -> Responder {
         let Responder::Direct(request) = responder else { return responder };
@@ -197,6 +213,10 @@ impl Backend {
     pub fn undelivered(&self) -> impl Iterator<Item = Token> {
         self.undelivered.1.try_iter()
     }
+}
+
+fn send_each(answers: Vec<(Responder, Answer)>) {
+    answers.into_iter().for_each(|(responder, answer)| responder.send(answer));
 }
 
 fn read(mut request: Request) -> (Incoming, Responder) {
