@@ -36,6 +36,10 @@ mod db {
     mod mysql;
 }
 
+mod faults;
+mod formats;
+mod reference;
+
 mod forges {
     mod forgejo;
     mod ghes;
@@ -50,6 +54,7 @@ mod hook {
     mod history;
     mod landing;
     mod paths;
+    mod paths_against_git;
     mod people;
     mod standalone;
 }

@@ -155,3 +155,41 @@ fn split_at_markers(whole: &Script) -> Result<Migration, Refusal> {
         )),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_taken_from_any_file_stands_in_it_as_written_and_on_its_line() {
+        let pieces = [
+            "-- migrate:up\n",
+            "--migrate:down transaction:false\r\n",
+            "-- migrate:",
+            "SELECT é;",
+            "\n",
+            "\r\n",
+            "--",
+            "\u{feff}",
+        ];
+        let (mut random, mut accepted) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..20_000 {
+            let text: String =
+                (0..random.usize(..7)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let Ok(migrations) = parse(&[("1_a.sql".to_owned(), text.clone())].into()) else {
+                continue;
+            };
+            for script in [&migrations[&1].up].into_iter().chain(&migrations[&1].down) {
+                assert!(
+                    text.split_inclusive('\n')
+                        .skip(script.lines_before)
+                        .collect::<String>()
+                        .starts_with(&script.sql),
+                    "{text:?}"
+                );
+            }
+            accepted += 1;
+        }
+        assert!(accepted > 1000);
+    }
+}

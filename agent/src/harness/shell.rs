@@ -196,3 +196,24 @@ impl Effects {
 fn is_cluster_with(word: &str, letter: char) -> bool {
     word.starts_with('-') && !word.starts_with("--") && word.contains(letter)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_first_command_is_found_whatever_follows_it() {
+        let pieces = [
+            "git ", "sh -c ", "env ", "eval ", "cd ", "-- ", "'", "\"", "$(", ")", "`", "<<E\n",
+            ">", "|", "&&", "\\", "é", "\0",
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..3000 {
+            let junk: String =
+                (0..random.usize(..8)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            effects(&junk);
+            let quoted = format!("git push -f; echo '{}'", junk.replace(['\'', '\0'], ""));
+            assert_eq!(effects(&quoted).git, [["push", "-f"]], "{quoted:?}");
+        }
+    }
+}

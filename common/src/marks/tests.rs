@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::*;
 use crate::{Timestamp, Token};
 
-const NO_WAIT: Duration = Duration::ZERO;
+/// Not zero: when another test starts a process, that has our lock for a moment.
+const WAIT: Duration = Duration::from_secs(30);
 
 fn mark(name: &[u8], token: u64) -> Mark {
     Mark::new(Resource::from_ref(name), Token::new(token).unwrap(), Timestamp(1_800_000_000_000))
@@ -24,7 +25,7 @@ fn any_legal_ref_name_has_a_mark_of_its_own() {
         [b"refs/heads/feat/x", b"refs/heads/feat", b"refs/heads/Feat", b"r/\xe9", b"r/\xe8", &long];
     let written: Vec<_> = names.iter().zip(1..).map(|(name, token)| mark(name, token)).collect();
     for one in &written {
-        marks.lock(NO_WAIT).unwrap().put(std::slice::from_ref(one)).unwrap();
+        marks.lock(WAIT).unwrap().put(std::slice::from_ref(one)).unwrap();
     }
     for one in &written {
         assert_eq!(marks.get(&one.resource).unwrap().as_ref(), Some(one));
@@ -62,11 +63,11 @@ fn newer_formats_and_missing_folders_are_named() {
 #[test]
 fn the_wait_for_the_lock_is_bounded() {
     let (_temp, marks) = store();
-    let held = marks.lock(NO_WAIT).unwrap();
+    let held = marks.lock(WAIT).unwrap();
     let error = marks.lock(Duration::from_millis(10)).unwrap_err();
     assert!(error.to_string().contains("held the lock for 10ms"), "{error}");
     drop(held);
-    assert!(marks.lock(NO_WAIT).is_ok());
+    assert!(marks.lock(WAIT).is_ok());
 }
 
 /// A disk whose power fails after some operations. Contents and names each last only if synced.
@@ -150,7 +151,7 @@ fn power_loss_at_any_step_keeps_what_was_acknowledged() {
         for operations in 0.. {
             let disk = LossyDisk { operations_left: Cell::new(usize::MAX), ..LossyDisk::default() };
             let marks = Marks::open_on(&disk, real.folder()).unwrap();
-            let locked = marks.lock(NO_WAIT).unwrap();
+            let locked = marks.lock(WAIT).unwrap();
             locked.put(&batch(33)).unwrap();
             assert!(
                 count < SHARED_SYNC_FROM || disk.syncs.get() == 2,

@@ -3,6 +3,8 @@
 
 pub mod chain;
 mod flight;
+#[cfg(test)]
+mod fuzz;
 mod input;
 mod landing;
 mod note;

@@ -164,3 +164,45 @@ fn unchunk(input: &[u8]) -> Result<Option<(usize, Vec<u8>)>, Answer> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// tiny_http must never be handed anything but one whole request with a true length.
+    #[test]
+    fn whatever_is_sent_only_well_framed_requests_are_passed_on() {
+        let pieces = [
+            "Content-Length: 3\r\n",
+            "Transfer-Encoding: chunked\r\n",
+            "Host: a\r\n",
+            "Origin:\r\n",
+            "Authorization: \t\u{e9}\r\n",
+            "\r\n",
+            "\r\n",
+            "\n",
+            "3\r\nabc\r\n",
+            "0\r\n\r\n",
+            "fffffffffffffffff",
+            ";",
+            " ",
+            "\0",
+        ];
+        let (mut random, mut passed) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..50_000 {
+            let rest: String =
+                (0..random.usize(..8)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let sent = format!("POST /x HTTP/1.1\r\n{rest}").into_bytes();
+            let Ok(Some(mut first)) = head(&sent) else { continue };
+            let Ok(Some((used, request))) = first.complete(&sent[first.length..]) else { continue };
+            let second = head(&request).unwrap().unwrap();
+            assert!(
+                first.length + used <= sent.len() && request[..second.length].is_ascii(),
+                "{rest:?}"
+            );
+            assert_eq!(second.content_length, Some(request.len() - second.length), "{rest:?}");
+            passed += 1;
+        }
+        assert!(passed > 1000);
+    }
+}

@@ -1,0 +1,62 @@
+//! The fault runs at full length. Start it with `tests/faults`.
+
+use std::collections::BTreeMap;
+
+use fence_tests::faults::history::Told;
+use fence_tests::faults::{Pusher, Run};
+
+fn main() {
+    let numbers: Result<Vec<u64>, _> = std::env::args()
+        .skip(1)
+        .filter(|word| word != "--bench")
+        .map(|word| word.parse())
+        .collect();
+    let (pushes, seed) = match numbers.as_deref() {
+        Ok([]) => (2500, fastrand::u64(..1_000_000)),
+        Ok([pushes]) => (*pushes, fastrand::u64(..1_000_000)),
+        Ok([pushes, seed]) if *seed < 1 << 32 => (*pushes, *seed),
+        _ => {
+            eprintln!("usage: tests/faults [PUSHES_IN_EACH_RUN [SEED]]");
+            std::process::exit(2);
+        }
+    };
+    println!("seed {seed}");
+    let run =
+        |pusher, connected, redis| Run { pusher, connected, redis, pushes: pushes as usize, seed };
+    let mut runs = vec![
+        run(Pusher::Unfenced, false, false),
+        run(Pusher::TokenAlone, false, false),
+        run(Pusher::TokenAlone, true, false),
+    ];
+    for pusher in [Pusher::GuardHistory, Pusher::GitFence] {
+        runs.extend(
+            [(false, false), (false, true), (true, false), (true, true)]
+                .map(|(connected, redis)| run(pusher, connected, redis)),
+        );
+    }
+    let mut is_sound = true;
+    let mut all_faults: BTreeMap<&str, usize> = BTreeMap::new();
+    for run in runs {
+        let (history, faults) = run.carry_out();
+        let broken = history.broken(run.connected || run.pusher == Pusher::GitFence);
+        let (acknowledged, lost) = (history.acknowledged().count(), history.lost());
+        let fenced = history.pushes.iter().filter(|push| push.told == Told::Fenced).count();
+        println!(
+            "{:<13}{:<11}{:<9}{acknowledged:>6} acknowledged {lost:>5} lost {fenced:>5} fenced  {broken:?}",
+            format!("{:?}", run.pusher),
+            if run.connected { "connected" } else { "standalone" },
+            if run.redis { "Redis" } else { "embedded" },
+        );
+        faults
+            .into_iter()
+            .for_each(|(fault, count)| *all_faults.entry(fault).or_default() += count);
+        is_sound &= acknowledged >= run.pushes
+            && match run.pusher {
+                Pusher::Unfenced => lost > 0,
+                Pusher::TokenAlone => broken.is_empty(),
+                Pusher::GuardHistory | Pusher::GitFence => broken.is_empty() && lost == 0,
+            };
+    }
+    println!("{all_faults:?}");
+    std::process::exit(i32::from(!is_sound));
+}

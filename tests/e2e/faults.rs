@@ -1,0 +1,41 @@
+//! Short fault runs. `tests/faults` makes the long ones.
+
+use fence_tests::faults::{Pusher, Run};
+
+fn seed() -> u64 {
+    std::env::var("FENCE_SEED").map_or(1, |seed| seed.parse().unwrap())
+}
+
+fn nothing_is_lost(pusher: Pusher, connected: bool, redis: bool) {
+    let run = Run { pusher, connected, redis, pushes: 40, seed: seed() };
+    let (history, _) = run.carry_out();
+    let broken = history.broken(connected || pusher == Pusher::GitFence);
+    assert!(
+        history.acknowledged().count() >= 40 && history.lost() == 0 && broken.is_empty(),
+        "{run:?}: {} lost, {broken:?}",
+        history.lost()
+    );
+}
+
+#[test]
+fn the_control_loses_updates() {
+    let lost = |seed| {
+        Run { pusher: Pusher::Unfenced, connected: false, redis: false, pushes: 60, seed }
+            .carry_out()
+            .0
+            .lost()
+    };
+    assert!((seed()..seed() + 5).any(|seed| lost(seed) > 0));
+}
+
+#[test]
+fn raw_force_under_guard_history_loses_none() {
+    nothing_is_lost(Pusher::GuardHistory, false, false);
+    nothing_is_lost(Pusher::GuardHistory, true, true);
+}
+
+#[test]
+fn git_fence_push_loses_none() {
+    nothing_is_lost(Pusher::GitFence, true, false);
+    nothing_is_lost(Pusher::GitFence, false, true);
+}

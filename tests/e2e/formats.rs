@@ -1,0 +1,111 @@
+//! What a released version stored must open whole in every later one. The fixtures were written
+//! by the programs themselves, and are never to be changed: a new format gets a folder of its own.
+//!
+//! In each, agent-a's grant was superseded by agent-b's, on `db/migrations` in the scope `shop`.
+
+use fence_tests::agent::Team;
+use fence_tests::database::{Mariadb, Postgres};
+use fence_tests::redis::Redis;
+use fence_tests::{Grant, Issuer, Remote, Run, Sandbox, Value, project_root};
+
+/// Or the grants in the fixtures would be forgotten for their age.
+const FOR_EVER: &str = "--retain=200years";
+
+fn copy_fixtures(sandbox: &Sandbox) {
+    sandbox
+        .command("cp")
+        .arg("-R")
+        .arg(project_root().join("tests/fixtures/1"))
+        .arg("old")
+        .run()
+        .ok();
+}
+
+fn holds_the_grants(issuer: &Issuer, file: &str) {
+    let grants: Vec<Value> =
+        issuer.sandbox.read(file).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let (a, b) = (Grant::from(&grants[0]), Grant::from(&grants[1]));
+    assert_eq!(issuer.check(&a).refused(410, "FENCED")["winning_token"], b.token);
+    assert_eq!(issuer.check(&b).ok()["holder"], "agent-b");
+    assert!(issuer.get("/v1/events").text.contains("supersede"));
+    assert!(issuer.grant("c", &["other"]).token > b.token);
+}
+
+#[test]
+fn the_hooks_stubs_settings_marks_log_and_export() {
+    let remote = Remote::fenced(&[]);
+    copy_fixtures(&remote.sandbox);
+    let restore = r#"rm -r shop.git/fence; cp -R old/bare shop.git/fence
+        for stub in old/stubs/*; do sed "s|/usr/local/bin/fence-hook|$(command -v fence-hook)|" $stub >shop.git/hooks/${stub##*/}; done"#;
+    remote.sandbox.shell(restore).run().ok();
+    assert_eq!(remote.marks(), ["db/migrations=34", "refs/heads/feat/billing-schema=34"]);
+    assert_eq!(remote.admin("export", &[]).ok(), remote.sandbox.read("old/export.jsonl").trim());
+    remote.admin("log", &[]).says("token 34").omits("Left out").ok();
+    let clone = remote.clone_as("a");
+    clone.write(33, "feat/billing-schema").refused("FENCED").says("agent-b");
+    clone.write((), "agents/x").refused("NO-LEASE");
+
+    remote
+        .sandbox
+        .shell("fence-hook status --state old/forge")
+        .run()
+        .says("acme/shop  db/migrations  token 34")
+        .ok();
+    Remote::fenced(&[])
+        .admin("import", &[&remote.sandbox.at("old/export.jsonl")])
+        .says("Raised 2 marks")
+        .ok();
+}
+
+#[test]
+fn the_embedded_store_the_keys_file_and_a_holders_state() {
+    let mut team = Team::without_a_hook();
+    let sandbox = team.remote.sandbox.clone();
+    copy_fixtures(&sandbox);
+    sandbox.shell("gzip -d old/issuer/grants.redb.gz; cp -R old/fence-agent b/.git/").run().ok();
+    let mut issuer =
+        Issuer::start(&sandbox, &["--data", "old/issuer", "--keys", "old/keys.toml", FOR_EVER]);
+    issuer.key = Some(sandbox.read("old/test.key").trim().to_owned());
+    holds_the_grants(&issuer, "old/grants.jsonl");
+
+    drop(issuer);
+    let issuer = Issuer::start(&sandbox, &["--data", "old/issuer", FOR_EVER]);
+    team.b.environment.push(("FENCE_ISSUER", issuer.url.clone()));
+    team.b.fence("status").says("with token 34").ok();
+    team.b.fence("push").refused("FENCED").says("when you read it with token 34");
+}
+
+#[test]
+fn the_redis_keys() {
+    let sandbox = Sandbox::default();
+    copy_fixtures(&sandbox);
+    let redis = Redis::start(&sandbox, "");
+    // On another server the grants would rightly end, so this one is passed off as the same.
+    let load = format!(
+        "redis-cli -p {0} <old/redis.txt
+         redis-cli -p {0} HSET 'fence:{{fence}}:meta' identity $(redis-cli -p {0} INFO | sed -En 's/^(run_id|master_replid):([0-9a-f]+).*/\\2/p' | tr -d '\\n')",
+        redis.port
+    );
+    sandbox.shell(&load).run().ok();
+    holds_the_grants(
+        &Issuer::start(&sandbox, &["--redis", &redis.url, FOR_EVER]),
+        "old/redis-grants.jsonl",
+    );
+}
+
+#[test]
+fn the_database_objects() {
+    let mut team = Team::without_a_hook();
+    let sandbox = team.remote.sandbox.clone();
+    copy_fixtures(&sandbox);
+    let (postgres, mariadb) = (Postgres::start(&sandbox), Mariadb::start(&sandbox));
+    postgres.psql(&postgres.url("app")).feed(sandbox.read("old/postgres.sql")).ok();
+    mariadb.sql(&format!("USE shop; {}", sandbox.read("old/mysql.sql"))).ok();
+    team.a.fence("acquire db/migrations").ok();
+    for url in [postgres.url("app"), mariadb.url.clone()] {
+        team.a.environment.push(("DATABASE_URL", url));
+        team.a.fence("db install").ok();
+        team.a.fence("show db/migrations").says("0042_billing, by \"agent-b\" with token 34").ok();
+        team.a.fence("db run -- true").fails("mark is 34");
+    }
+}

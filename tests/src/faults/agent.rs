@@ -1,0 +1,157 @@
+//! One agent. It never doubts its lease, and it stalls without noticing.
+
+use std::process::Command;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::history::{Granted, Pushed, Told};
+use super::{BRANCHES, LEASE_MS, Pusher, World};
+use crate::http::{Connection, request};
+use crate::issuer::wanting;
+use crate::{Clone, Grant, Ran, Run};
+
+/// One step in this many ends in a stall that outlasts the lease.
+const STALL_ODDS: u32 = 12;
+
+struct Agent<'a> {
+    world: &'a World,
+    number: usize,
+    branch: &'static str,
+    clone: Clone,
+    random: fastrand::Rng,
+    last_token: u64,
+}
+
+pub fn work(world: &World, number: usize) {
+    let clone = world.remote.clone_as(&format!("agent-{number}"));
+    clone.git(&["config", "fence.issuer", &format!("http://127.0.0.1:{}", world.port)]);
+    let random = fastrand::Rng::with_seed(world.run.seed * 1000 + number as u64);
+    let mut agent = Agent {
+        world,
+        number,
+        branch: BRANCHES[number % BRANCHES.len()],
+        clone,
+        random,
+        last_token: 0,
+    };
+    for turn in (0_u64..).take_while(|_| !world.is_over()) {
+        if agent.take_a_turn(turn * 100 + number as u64).is_none() {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+}
+
+impl Agent<'_> {
+    fn take_a_turn(&mut self, number: u64) -> Option<()> {
+        let (world, branch) = (self.world, self.branch);
+        let began = world.now();
+        let grant = self.acquire()?;
+        world.history.lock().unwrap().grants.push(Granted {
+            branch,
+            token: grant.token,
+            began,
+            ended: world.now(),
+        });
+        self.perhaps_stall();
+        if world.run.pusher != Pusher::GitFence {
+            self.run(self.clone.command(&["fetch", "--quiet", "origin", branch]))
+                .is_ok()
+                .then_some(())?;
+        }
+        let subject = format!("{number} {}", grant.token);
+        let commit = self.clone.git(&[
+            "commit-tree",
+            "-p",
+            &format!("origin/{branch}"),
+            "-m",
+            &subject,
+            "HEAD^{tree}",
+        ]);
+        self.perhaps_stall();
+        let (began, refspec) = (world.now(), format!("{commit}:refs/heads/{branch}"));
+        let push = self.run(match world.run.pusher {
+            Pusher::GitFence => self.clone.command(&["fence", "push", "origin", &refspec]),
+            _ => self.clone.push_command(&grant, &["--force", &refspec]),
+        });
+        let told = match push.code {
+            Some(0) => Told::Landed,
+            _ if push.stderr.contains("FENCED: your token")
+                || push.stderr.contains("FENCED: this push") =>
+            {
+                Told::Fenced
+            }
+            _ => Told::Unsure,
+        };
+        world.history.lock().unwrap().pushes.push(Pushed {
+            branch,
+            number,
+            token: grant.token,
+            began,
+            told,
+        });
+        self.release(&grant);
+        Some(())
+    }
+
+    fn acquire(&mut self) -> Option<Grant> {
+        let resource = format!("refs/heads/{}", self.branch);
+        if self.world.run.pusher != Pusher::GitFence {
+            let body = wanting(
+                &format!("agent-{}", self.number),
+                &[&resource],
+                json!({"ttl_ms": LEASE_MS, "wait_ms": 2000}),
+            );
+            return self.post("acquire", &body).map(|grant| Grant::from(&grant));
+        }
+        let ttl = format!("--ttl={LEASE_MS}ms");
+        let ran = self.run(self.clone.command(&[
+            "fence",
+            "acquire",
+            &resource,
+            "--no-branch",
+            "--json",
+            "--wait=2s",
+            &ttl,
+        ]));
+        let grant = Grant {
+            token: ran.is_ok().then(|| ran.json()["token"].as_u64())??,
+            proof: String::new(),
+        };
+        // If its last release failed, it has only renewed the grant that it had.
+        if std::mem::replace(&mut self.last_token, grant.token) == grant.token {
+            self.release(&grant);
+            return None;
+        }
+        Some(grant)
+    }
+
+    fn release(&self, grant: &Grant) {
+        match self.world.run.pusher {
+            Pusher::GitFence => drop(self.run(self.clone.command(&["fence", "release"]))),
+            _ => drop(self.post("release", &grant.with(json!({})))),
+        }
+    }
+
+    fn post(&self, route: &str, body: &Value) -> Option<Value> {
+        let text = request(&format!("/v1/{route}"), "", Some(&body.to_string()));
+        let reply = Connection::open(self.world.port).ok()?.send(text).ok()?.receive().ok()?;
+        (reply.status == 200).then_some(reply.body)
+    }
+
+    /// Tells the nemesis what there is to stop.
+    fn run(&self, mut command: Command) -> Ran {
+        let running = command.env("FENCE_HOLDER", format!("agent-{}", self.number)).start();
+        self.world.commands[self.number].store(running.pid().into(), Ordering::SeqCst);
+        let ran = running.finish();
+        self.world.commands[self.number].store(0, Ordering::SeqCst);
+        ran
+    }
+
+    fn perhaps_stall(&mut self) {
+        if self.random.u32(..STALL_ODDS) == 0 {
+            std::thread::sleep(Duration::from_millis(self.random.u64(LEASE_MS..2 * LEASE_MS)));
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Agents take a lease, read a set from a branch, add a unique number and force-push, on the real
+//! programs, while faults are thrown at them. A [checker](history) then reads what happened.
+//!
+//! The seed fixes each agent's stalls and the order of the faults. It cannot fix the kernel's
+//! scheduling, so a replay is alike and not identical.
+
+mod agent;
+pub mod history;
+mod nemesis;
+mod servers;
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use history::{History, Landing};
+use servers::Servers;
+
+use crate::Remote;
+
+/// Short, so that a stall of a fraction of a second outlasts it.
+const LEASE_MS: u64 = 250;
+const AGENTS_PER_BRANCH: usize = 3;
+const BRANCHES: [&str; 2] = ["one", "two"];
+/// A run that is not getting its pushes through ends by itself.
+const LONGEST: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pusher {
+    /// The control: leases, and no hook.
+    Unfenced,
+    /// `git push --force` with a token, and no history rule.
+    TokenAlone,
+    /// The same under `--guard-history`.
+    GuardHistory,
+    GitFence,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    pub pusher: Pusher,
+    pub connected: bool,
+    pub redis: bool,
+    /// How many acknowledged pushes to go on for.
+    pub pushes: usize,
+    pub seed: u64,
+}
+
+/// What the agents and the nemesis share.
+struct World {
+    run: Run,
+    remote: Remote,
+    /// Where the agents reach the issuer, through a relay that can drop replies.
+    port: u16,
+    history: Mutex<History>,
+    clock: AtomicU64,
+    is_over: AtomicBool,
+    /// For each agent: the command that it is running, or 0.
+    commands: Vec<AtomicU64>,
+}
+
+impl World {
+    /// A moment that is later than every moment taken before.
+    fn now(&self) -> u64 {
+        self.clock.fetch_add(1, Ordering::SeqCst)
+    }
+
+    fn is_over(&self) -> bool {
+        self.is_over.load(Ordering::SeqCst)
+    }
+}
+
+impl Run {
+    /// The history, and how many faults of each kind were thrown.
+    pub fn carry_out(self) -> (History, BTreeMap<&'static str, usize>) {
+        let remote = Remote::plain(&[]);
+        for setting in
+            [["core.logAllRefUpdates", "always"], ["receive.advertisePushOptions", "true"]]
+        {
+            remote.git(&[&["config"][..], &setting].concat()).ok();
+        }
+        let mut servers = Servers::start(&remote.sandbox, self.redis);
+        if self.pusher != Pusher::Unfenced {
+            let url = format!("--issuer={}", servers.relay.url());
+            let options = [
+                self.connected.then_some(url.as_str()),
+                (self.pusher == Pusher::GuardHistory).then_some("--guard-history"),
+            ];
+            remote.admin("install", &options.into_iter().flatten().collect::<Vec<&str>>()).ok();
+        }
+        BRANCHES.iter().for_each(|branch| drop(remote.git(&["branch", branch, "main"]).ok()));
+        let agents = AGENTS_PER_BRANCH * BRANCHES.len();
+        let world = World {
+            run: self,
+            remote,
+            port: servers.relay.port,
+            history: Mutex::default(),
+            clock: AtomicU64::new(0),
+            is_over: AtomicBool::new(false),
+            commands: (0..agents).map(|_| AtomicU64::new(0)).collect(),
+        };
+        let faults = std::thread::scope(|scope| {
+            let world = &world;
+            let threads: Vec<_> =
+                (0..agents).map(|number| scope.spawn(move || agent::work(world, number))).collect();
+            let nemesis = scope.spawn(|| nemesis::wreak(world, &mut servers));
+            let deadline = Instant::now() + LONGEST;
+            while world.history.lock().unwrap().acknowledged().count() < self.pushes
+                && Instant::now() < deadline
+                && !nemesis.is_finished()
+                && !threads.iter().any(|thread| thread.is_finished())
+            {
+                std::thread::sleep(Duration::from_millis(50));
+            }
+            world.is_over.store(true, Ordering::SeqCst);
+            nemesis.join().unwrap()
+        });
+        let mut history = world.history.into_inner().unwrap();
+        BRANCHES.iter().for_each(|branch| read_outcome(&world.remote, branch, &mut history));
+        (history, faults)
+    }
+}
+
+/// Each commit's subject is its number and its token, and the set is the branch's history.
+fn read_outcome(remote: &Remote, branch: &'static str, history: &mut History) {
+    let subjects = |how: &[&str]| -> Vec<(u64, u64)> {
+        let log = remote.git(&[&["log", "--format=%s"][..], how, &[branch]].concat()).ok();
+        log.lines()
+            .rev()
+            .filter_map(|line| line.split_once(' '))
+            .map(|(a, b)| (a.parse().unwrap(), b.parse().unwrap()))
+            .collect()
+    };
+    history.surviving.extend(subjects(&[]).into_iter().map(|(number, _)| number));
+    history.landings.extend(
+        subjects(&["--walk-reflogs"]).into_iter().map(|(number, token)| Landing {
+            branch,
+            number,
+            token,
+        }),
+    );
+}
