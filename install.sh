@@ -54,7 +54,7 @@ say() {
 }
 
 # Sets `built` to the folder that holds the programs. They are static, so that they run on any
-# Linux of this architecture, and not relocatable, since relocating is a third of a hook's start.
+# Linux of this architecture, and not relocatable, since relocating doubles the pages that a hook touches.
 find_programs() {
     built=${FENCE_BIN_DIR:-$here/bin}
     if [ -n "${FENCE_BIN_DIR:-}" ] || [ -x "$built/fence-hook" ]; then

@@ -13,10 +13,6 @@ mod log;
 mod metrics;
 mod store;
 
-/// Most of what one thread allocates here another frees, which the system's allocator does slowly.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> std::process::ExitCode {
     commands::run()
 }

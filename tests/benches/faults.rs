@@ -23,21 +23,35 @@ fn main() {
     println!("seed {seed}");
     let run =
         |pusher, connected, redis| Run { pusher, connected, redis, pushes: pushes as usize, seed };
-    let mut runs = vec![
-        run(Pusher::Unfenced, false, false),
-        run(Pusher::TokenAlone, false, false),
-        run(Pusher::TokenAlone, true, false),
+    // These lose updates, which takes fewer pushes to show.
+    let lossy =
+        [(Pusher::Unfenced, false), (Pusher::TokenAlone, false), (Pusher::TokenAlone, true)];
+    let mut groups = vec![
+        lossy
+            .map(|(pusher, connected)| Run {
+                pushes: (pushes as usize).div_ceil(5),
+                ..run(pusher, connected, false)
+            })
+            .to_vec(),
     ];
     for pusher in [Pusher::GuardHistory, Pusher::GitFence] {
-        runs.extend(
+        groups.push(
             [(false, false), (false, true), (true, false), (true, true)]
-                .map(|(connected, redis)| run(pusher, connected, redis)),
+                .map(|(connected, redis)| run(pusher, connected, redis))
+                .into(),
         );
     }
+    // A run mostly waits for its stalls, so those of a group go side by side.
+    let outcomes = groups.into_iter().flat_map(|runs| {
+        let threads: Vec<_> = runs
+            .into_iter()
+            .map(|run| std::thread::spawn(move || (run, run.carry_out())))
+            .collect();
+        threads.into_iter().map(|thread| thread.join().unwrap())
+    });
     let mut is_sound = true;
     let mut all_faults: BTreeMap<&str, usize> = BTreeMap::new();
-    for run in runs {
-        let (history, faults) = run.carry_out();
+    for (run, (history, faults)) in outcomes {
         let broken = history.broken(run.connected || run.pusher == Pusher::GitFence);
         let (acknowledged, lost) = (history.acknowledged().count(), history.lost());
         let fenced = history.pushes.iter().filter(|push| push.told == Told::Fenced).count();

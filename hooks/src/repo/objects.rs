@@ -90,6 +90,12 @@ impl Objects {
         self.stores.iter().any(|store| store.exists(&id))
     }
 
+    /// Whether the object is only in the push's quarantine.
+    pub fn is_new(&self, id: ObjectId) -> bool {
+        use gix::objs::Exists;
+        matches!(self.stores.as_slice(), [_, old @ ..] if !old.is_empty() && !old.iter().any(|store| store.exists(&id)))
+    }
+
     /// The commit that `id` is or tags. `None` if that is a tree or a blob.
     pub fn peel(&self, mut id: ObjectId) -> anyhow::Result<Option<ObjectId>> {
         let mut buffer: Vec<u8> = Vec::new();

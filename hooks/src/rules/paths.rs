@@ -81,29 +81,51 @@ impl<'a> PathJudge<'a> {
         let none = vec![None; self.paths.len()];
         let Some(commit) = commit else { return Ok(none) };
         let ours = self.contents(Some(commit))?;
-        // The common case, and it needs no merge base.
-        if let [only] = trunk_tips
-            && ours == self.contents(Some(*only))?
-        {
-            return Ok(none);
+        let mut entries_left = TREE_ENTRIES;
+        // A merge base costs a walk over every new commit, and most pushes need none: a path is
+        // either as the trunk has it, or holds a file that the server has never seen.
+        if let [only] = trunk_tips {
+            let trunk = self.contents(Some(*only))?;
+            let mut found = none;
+            let mut differing = (0..ours.len()).filter(|index| ours[*index] != trunk[*index]);
+            let unsettled = differing.find(|index| {
+                let goal = first_will_do[*index].then_some(Goal::FirstNewFile);
+                let walk = goal
+                    .map(|goal| self.walk(goal, ours[*index], &[trunk[*index]], &mut entries_left));
+                // An error here comes up again below.
+                found[*index] = walk.and_then(Result::ok).flatten();
+                found[*index].is_none()
+            });
+            if unsettled.is_none() {
+                return Ok(found);
+            }
         }
         let theirs = self.yardsticks(commit, trunk_tips)?.into_iter().map(|id| self.contents(id));
         let mut theirs: Vec<Contents> = theirs.collect::<Result<_, _>>()?;
         theirs.dedup();
-        let mut entries_left = TREE_ENTRIES;
         let compare = |(index, ours): (usize, Option<Entry>)| {
             let theirs: Vec<Option<Entry>> =
                 theirs.iter().map(|contents| contents[index]).collect();
-            let mut walk = Walk {
-                objects: self.objects,
-                digest: None,
-                stops_at_first: first_will_do[index],
-                entries_left: &mut entries_left,
-            };
-            walk.compare(b"", ours, &theirs, 0)?;
-            Ok(walk.digest.map(|digest| digest.finalize().into()))
+            self.walk(
+                if first_will_do[index] { Goal::First } else { Goal::All },
+                ours,
+                &theirs,
+                &mut entries_left,
+            )
         };
         ours.into_iter().enumerate().map(compare).collect()
+    }
+
+    fn walk(
+        &self,
+        goal: Goal,
+        ours: Option<Entry>,
+        theirs: &[Option<Entry>],
+        entries_left: &mut usize,
+    ) -> anyhow::Result<OwnChanges> {
+        let mut walk = Walk { objects: self.objects, digest: None, goal, entries_left };
+        walk.compare(b"", ours, theirs, 0)?;
+        Ok(walk.digest.map(|digest| digest.finalize().into()))
     }
 
     /// The merge bases, and the tips of the trunks that they are on. `None` is the empty commit,
@@ -134,11 +156,19 @@ fn differing<T: PartialEq>(old: &[T], new: &[T]) -> Vec<usize> {
     old.iter().zip(new).enumerate().filter(|(_, (old, new))| old != new).map(|(i, _)| i).collect()
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Goal {
+    All,
+    First,
+    /// Content that came with this push, and so cannot be in any merge base.
+    FirstNewFile,
+}
+
 /// Digests every file in which our side differs from all of theirs, skipping equal folders.
 struct Walk<'a> {
     objects: &'a Objects,
     digest: Option<Sha256>,
-    stops_at_first: bool,
+    goal: Goal,
     entries_left: &'a mut usize,
 }
 
@@ -150,12 +180,16 @@ impl Walk<'_> {
         theirs: &[Option<Entry>],
         depth: usize,
     ) -> anyhow::Result<()> {
-        if theirs.contains(&ours) || (self.stops_at_first && self.digest.is_some()) {
+        if theirs.contains(&ours) || (self.goal != Goal::All && self.digest.is_some()) {
             return Ok(());
         }
         ensure!(depth <= TREE_DEPTH, "folders are nested beyond the limit of {TREE_DEPTH}");
         let file = |entry: Option<Entry>| entry.filter(|entry| entry.kind != EntryKind::Tree);
-        if theirs.iter().all(|entry| file(*entry) != file(ours)) {
+        let is_new =
+            |entry: Entry| entry.kind != EntryKind::Commit && self.objects.is_new(entry.id);
+        if theirs.iter().all(|entry| file(*entry) != file(ours))
+            && (self.goal != Goal::FirstNewFile || file(ours).is_some_and(is_new))
+        {
             let digest = self.digest.get_or_insert_default();
             digest.update(path);
             digest.update(file(ours).map_or(0, |entry| entry.kind as u32).to_be_bytes());
