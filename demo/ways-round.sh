@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # run.sh sources this, and sets the variables.
+# shellcheck shell=sh disable=SC2034,SC2154 # run.sh sources this, and shares its variables.
 # The same incident with `git fence`, and each way round that a refused agent tries. If PostgreSQL
 # is on the machine, the agents also share a database. FENCE_DEMO_DATABASE=no leaves that out.
 
