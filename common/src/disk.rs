@@ -6,11 +6,16 @@
 
 use std::fs::{self, File, Metadata, OpenOptions, Permissions, TryLockError};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rustix::fs::OFlags;
+
+use crate::limits::SETTINGS_BYTES;
+
+/// What a disk writes whole or not at all, even when the power fails.
+pub const SECTOR_BYTES: usize = 512;
 
 /// When written data must have reached the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +30,9 @@ pub enum Flush {
 pub trait Disk {
     /// Creates or replaces a file. Not atomic.
     fn write(&self, path: &Path, content: &[u8], flush: Flush) -> io::Result<()>;
+    /// Rewrites a file of one sector where it lies, durably. It fails on any other file.
+    fn overwrite(&self, path: &Path, content: &[u8; SECTOR_BYTES]) -> io::Result<()>;
+    fn exists(&self, path: &Path) -> io::Result<bool>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn sync_file(&self, path: &Path) -> io::Result<()>;
@@ -53,6 +61,27 @@ impl Disk for RealDisk {
             Flush::Soon => Ok(rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)?),
             Flush::Later => Ok(()),
         }
+    }
+
+    fn overwrite(&self, path: &Path, content: &[u8; SECTOR_BYTES]) -> io::Result<()> {
+        // One call writes and syncs, so that a kill cannot come between the two.
+        let flags = (OFlags::DSYNC | OFlags::NOFOLLOW).bits().cast_signed();
+        let file = OpenOptions::new().read(true).write(true).custom_flags(flags).open(path)?;
+        let metadata = file.metadata()?;
+        // A second name may be a backup's, which must not change.
+        if metadata.len() != SECTOR_BYTES as u64 || metadata.nlink() != 1 {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        // For `read_settled`.
+        file.try_lock()?;
+        let mut old = [0_u8; SECTOR_BYTES];
+        file.read_exact_at(&mut old, 0)?;
+        // After a failure the page cache would show what the disk may not have.
+        file.write_all_at(content, 0).inspect_err(|_| drop(file.write_all_at(&old, 0)))
+    }
+
+    fn exists(&self, path: &Path) -> io::Result<bool> {
+        path.try_exists()
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -144,13 +173,34 @@ pub fn read_at_most(source: impl Read, max_bytes: usize) -> io::Result<Vec<u8>> 
     Ok(content)
 }
 
+/// Reads a file while no [`Disk::overwrite`] is under way. A plain read may see half of one.
+pub fn read_settled(path: &Path, max_bytes: usize, wait: Duration) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    keep_trying(|| file.try_lock_shared(), wait)?;
+    read_at_most(file, max_bytes)
+}
+
+/// A file that people edit, without the byte-order mark that some editors add.
+pub fn read_text(path: &Path) -> Result<String, String> {
+    let content = File::open(path)
+        .and_then(|file| read_at_most(file, SETTINGS_BYTES))
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    let text = String::from_utf8(content)
+        .map_err(|_| format!("{} is not UTF-8; save it in that encoding", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
 /// Takes the kernel's exclusive lock on `file`, which lasts until the file is closed. A lock file
 /// would not do: hooks get killed, and would leave it behind.
 pub fn lock(file: &File, wait: Duration) -> io::Result<()> {
+    keep_trying(|| file.try_lock(), wait)
+}
+
+fn keep_trying(try_lock: impl Fn() -> Result<(), TryLockError>, wait: Duration) -> io::Result<()> {
     let deadline = Instant::now() + wait;
     let mut pause = Duration::from_micros(200);
     loop {
-        match file.try_lock() {
+        match try_lock() {
             Ok(()) => return Ok(()),
             Err(TryLockError::Error(error)) => return Err(error),
             Err(TryLockError::WouldBlock) if Instant::now() >= deadline => {

@@ -8,6 +8,8 @@
 //! holder agent-b
 //! crc32 95d1e0c4
 //! ```
+//!
+//! A line of spaces before the checksum fills the file up to one sector, if it fits in one.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -15,6 +17,7 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 use super::Error;
+use crate::disk::SECTOR_BYTES;
 use crate::{Holder, Resource, Timestamp, Token};
 
 pub(super) const VERSION: u32 = 1;
@@ -79,6 +82,9 @@ impl Mark {
             if let Some(value) = value {
                 let _ = writeln!(text, "{key} {value}");
             }
+        }
+        if let Some(spaces) = SECTOR_BYTES.checked_sub(text.len() + "\ncrc32 00000000\n".len()) {
+            let _ = writeln!(text, "{:spaces$}", "");
         }
         let _ = writeln!(text, "crc32 {:08x}", crc32fast::hash(text.as_bytes()));
         text

@@ -1,7 +1,7 @@
 //! Token persistence: a folder with one small file for each marked resource.
 //!
-//! A file is replaced by `rename`, so readers need no lock and never see half a mark. Writers take
-//! the folder's lock, compare, and write; when [`Locked::put`] returns, the marks are durable.
+//! Writers take the folder's lock, compare, and write; when [`Locked::put`] returns, the marks are
+//! durable. Readers do not take that lock, and are never handed half a mark.
 //! Nothing here ever takes a missing folder or a damaged file for "no mark".
 
 mod error;
@@ -19,12 +19,15 @@ pub use file::{History, Mark, file_name};
 
 use crate::Resource;
 use crate::disk::{self, Disk, Flush, RealDisk};
-use crate::limits::MARK_BYTES;
+use crate::limits::{MARK_BYTES, MARKS_LOCK_WAIT};
 
 /// Tells a folder of marks from an empty mount point, and is the file that writers lock.
 const FORMAT_FILE: &str = "FORMAT";
 const FORMAT_NAME: &str = "git-fence marks";
 const STAGED_PREFIX: &str = ".new-";
+/// Stands from before a rename until the folder has been synced. A writer that is killed in between
+/// leaves it behind, which tells the next one that a mark it has read may not be durable yet.
+const UNSYNCED_FILE: &str = ".unsynced";
 /// From this many marks on, one sync of the file system is cheaper than one for each file. Below it
 /// that is a gamble, since it also waits for whatever else the server has written.
 const SHARED_SYNC_FROM: usize = 100;
@@ -118,7 +121,10 @@ fn read(path: &Path) -> Result<Option<Vec<u8>>, Error> {
 
 fn read_mark(path: &Path) -> Result<Option<Mark>, Error> {
     let Some(content) = read(path)? else { return Ok(None) };
-    let mark = Mark::decode(&content).map_err(|flaw| flaw.at(path))?;
+    let mark = Mark::decode(&content).or_else(|_| {
+        let settled = disk::read_settled(path, MARK_BYTES, MARKS_LOCK_WAIT);
+        Mark::decode(&settled.map_err(Error::io("read", path))?).map_err(|flaw| flaw.at(path))
+    })?;
     if !path.ends_with(file_name(mark.resource.as_str())) {
         return Err(file::Flaw::Damaged("it belongs to another resource").at(path));
     }
@@ -138,12 +144,36 @@ impl<D: Disk> Locked<'_, D> {
         self.marks.get(resource)
     }
 
-    /// Stores `marks` as they are: comparing tokens is the caller's part.
-    ///
-    /// All are written before any is put in place, so a full disk changes none. Even an empty
-    /// list syncs the folder, so that the caller can rely on marks whose writer was killed
-    /// between its rename and its sync.
+    /// Stores `marks` as they are: comparing tokens is the caller's part. Afterwards they are
+    /// durable, and so is every mark that was read under this lock.
     pub fn put(&self, marks: &[Mark]) -> Result<(), Error> {
+        let Marks { folder, disk } = self.marks;
+        let unsynced = folder.join(UNSYNCED_FILE);
+        let write = || -> io::Result<()> {
+            match marks {
+                [] => {}
+                [mark] if self.overwrite(mark) => {}
+                _ => self.replace(marks, &unsynced)?,
+            }
+            if disk.exists(&unsynced)? {
+                disk.sync_folder(folder)?;
+                disk.remove(&unsynced)?;
+            }
+            Ok(())
+        };
+        write().map_err(Error::io("write a mark in", folder))
+    }
+
+    /// The usual push raises one mark that exists already. This changes no name and no size, so it
+    /// takes one sync where a new file takes two, and the file system has nothing to journal.
+    fn overwrite(&self, mark: &Mark) -> bool {
+        let path = self.marks.path_of(&mark.resource);
+        let sector = mark.encode().into_bytes().try_into();
+        sector.is_ok_and(|sector| self.marks.disk.overwrite(&path, &sector).is_ok())
+    }
+
+    /// All are written before any is put in place, so a full disk changes none.
+    fn replace(&self, marks: &[Mark], unsynced: &Path) -> io::Result<()> {
         let Marks { folder, disk } = self.marks;
         let staged = |index: usize| folder.join(format!("{STAGED_PREFIX}{index}"));
         let flush = match marks.len() {
@@ -162,14 +192,16 @@ impl<D: Disk> Locked<'_, D> {
                 }
                 Flush::Later => disk.sync_everything(folder)?,
             }
+            if !disk.exists(unsynced)? {
+                disk.write(unsynced, b"", Flush::Later)?;
+            }
             for (index, mark) in marks.iter().enumerate() {
                 disk.rename(&staged(index), &self.marks.path_of(&mark.resource))?;
             }
-            disk.sync_folder(folder)
+            Ok(())
         };
         write()
             .inspect_err(|_| (0..marks.len()).for_each(|index| drop(disk.remove(&staged(index)))))
-            .map_err(Error::io("write a mark in", folder))
     }
 
     /// Forgets marks, readable or not, and counts those that existed.

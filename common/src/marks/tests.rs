@@ -109,6 +109,19 @@ impl Disk for &LossyDisk {
         Ok(())
     }
 
+    fn overwrite(&self, path: &Path, content: &[u8; disk::SECTOR_BYTES]) -> io::Result<()> {
+        let file = self.names.borrow().get(path).copied();
+        let file = file.filter(|file| self.contents.borrow()[*file].len() == content.len());
+        let file = file.ok_or(ErrorKind::InvalidInput)?;
+        self.step(true)?;
+        self.contents.borrow_mut()[file] = content.to_vec();
+        Ok(())
+    }
+
+    fn exists(&self, path: &Path) -> io::Result<bool> {
+        Ok(self.names.borrow().contains_key(path))
+    }
+
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         self.step(false)?;
         let file = self.names.borrow_mut().remove(from).unwrap();
@@ -144,9 +157,10 @@ impl Disk for &LossyDisk {
 #[test]
 fn power_loss_at_any_step_keeps_what_was_acknowledged() {
     let (_temp, real) = store();
-    for count in [1, 3, SHARED_SYNC_FROM] {
+    // The longer name does not fit in a sector.
+    for (count, width) in [(1, 1), (1, 600), (3, 1), (SHARED_SYNC_FROM, 1)] {
         let batch = |token| -> Vec<Mark> {
-            (0..count).map(|n| mark(format!("refs/heads/{n}").as_bytes(), token)).collect()
+            (0..count).map(|n| mark(format!("refs/heads/{n:0width$}").as_bytes(), token)).collect()
         };
         for operations in 0.. {
             let disk = LossyDisk { operations_left: Cell::new(usize::MAX), ..LossyDisk::default() };
@@ -170,4 +184,62 @@ fn power_loss_at_any_step_keeps_what_was_acknowledged() {
             }
         }
     }
+}
+
+#[test]
+fn what_a_killed_writer_left_is_durable_once_the_next_has_relied_on_it() {
+    let (_temp, real) = store();
+    let batch = |token| [mark(b"refs/heads/x", token), mark(b"refs/heads/y", token)];
+    // An equal token changes nothing, and a higher one rewrites the file where it lies.
+    for (next, token) in [(vec![], 34), (vec![mark(b"refs/heads/x", 35)], 35)] {
+        let disk = LossyDisk { operations_left: Cell::new(usize::MAX), ..LossyDisk::default() };
+        let marks = Marks::open_on(&disk, real.folder()).unwrap();
+        let (locked, path) = (marks.lock(WAIT).unwrap(), marks.path_of(&batch(1)[0].resource));
+        locked.put(&batch(33)).unwrap();
+        for operations in 0.. {
+            disk.operations_left.set(operations);
+            assert!(locked.put(&batch(34)).is_err());
+            if disk.after_reboot(&path) == [34, 33] {
+                break;
+            }
+        }
+        disk.operations_left.set(usize::MAX);
+        locked.put(&next).unwrap();
+        assert_eq!(disk.after_reboot(&path), [token; 2]);
+    }
+}
+
+#[test]
+fn a_hard_linked_backup_keeps_its_token() {
+    let (temp, marks) = store();
+    let (old, backup) = (mark(b"refs/heads/x", 33), temp.path().join("backup"));
+    let locked = marks.lock(WAIT).unwrap();
+    locked.put(std::slice::from_ref(&old)).unwrap();
+    fs::hard_link(marks.path_of(&old.resource), &backup).unwrap();
+    locked.put(&[mark(b"refs/heads/x", 34)]).unwrap();
+    assert_eq!(fs::read_to_string(backup).unwrap(), old.encode());
+    assert_eq!(marks.get(&old.resource).unwrap().unwrap().token.get(), 34);
+}
+
+#[test]
+fn a_reader_that_meets_half_a_mark_waits_for_its_writer() {
+    use std::os::unix::fs::FileExt;
+
+    let (_temp, marks) = store();
+    let (old, new) = (mark(b"refs/heads/x", 33), mark(b"refs/heads/x", 34));
+    let path = marks.path_of(&old.resource);
+    fs::write(&path, [&new.encode()[..256], &old.encode()[256..]].concat()).unwrap();
+    let writer = OpenOptions::new().write(true).open(&path).unwrap();
+    writer.lock().unwrap();
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| marks.get(&old.resource));
+        // Far longer than one read takes, and far shorter than the wait for the lock.
+        let deadline = std::time::Instant::now() + Duration::from_millis(200);
+        while !reader.is_finished() && std::time::Instant::now() < deadline {
+            std::thread::yield_now();
+        }
+        writer.write_all_at(new.encode().as_bytes(), 0).unwrap();
+        writer.unlock().unwrap();
+        assert_eq!(reader.join().unwrap().unwrap(), Some(new.clone()));
+    });
 }

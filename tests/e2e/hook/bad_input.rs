@@ -106,13 +106,13 @@ fn a_full_disk_is_unavailable_and_changes_nothing() {
     let a = remote.clone_as("a");
     a.write(34, "x").ok();
     a.commit("more");
-    // With no page left the note cannot be written; with one, the mark cannot.
+    // With no page left the note cannot be written; with one, a new mark cannot.
     for pages_left in [0, 1] {
         let script = format!(
             "rm -rf saved shop.git/fence/notes/*; cp -a shop.git/fence saved
              mount -t tmpfs -o size=128k none shop.git/fence; cp -a saved/. shop.git/fence
              cat /dev/zero >shop.git/fence/ballast 2>/dev/null || truncate -s -$(({pages_left} * 4096)) shop.git/fence/ballast
-             ! git -C a push -o fence=35 origin HEAD:x
+             ! git -C a push --atomic -o fence=35 origin HEAD:x HEAD:refs/heads/y
              git -C a push origin HEAD:refs/heads/one{pages_left} HEAD:refs/heads/two{pages_left}
              diff -r saved/marks shop.git/fence/marks"
         );

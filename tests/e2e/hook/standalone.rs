@@ -116,6 +116,26 @@ fn many_refs_in_one_transaction_share_their_syncs() {
 }
 
 #[test]
+fn raising_one_mark_is_one_synchronous_write_and_an_equal_token_is_none() {
+    let remote = Remote::fenced(&[]);
+    let a = remote.clone_as("a");
+    a.write(33, "x").ok();
+    for (token, writes) in [(34, 1), (34, 0)] {
+        a.commit("file");
+        a.sh(&format!(
+            "strace -f -qq -o ../trace -e trace=openat,pwrite64,fsync,fdatasync,syncfs -y \
+             git push -q -o fence={token} origin HEAD:x"
+        ));
+        let trace = remote.sandbox.read("trace");
+        let count = |call: &str| {
+            trace.lines().filter(|line| line.contains("/fence/marks") && line.contains(call)).count()
+        };
+        assert_eq!([count("O_DSYNC"), count("pwrite64("), count("sync(")], [writes, writes, 0]);
+    }
+    a.write(33, "x").refused("FENCED");
+}
+
+#[test]
 fn any_legal_ref_name_is_fenced_by_itself() {
     let remote = Remote::fenced(&[]);
     let a = remote.clone_as("a");
