@@ -49,6 +49,12 @@ impl Held {
         self.resources.iter().any(|held| held.covers(resource))
     }
 
+    /// What it holds that is no part of `narrower`, nor a wider name for a part of it.
+    pub fn added_to(&self, narrower: &Self) -> Vec<Resource> {
+        let is_added = |new: &&Resource| narrower.resources.iter().all(|old| !new.covers(old));
+        self.resources.iter().filter(is_added).cloned().collect()
+    }
+
     pub fn credentials(&self) -> Credentials {
         Credentials { token: self.token, proof: self.proof.clone() }
     }

@@ -12,6 +12,7 @@ mod holding;
 mod mcp;
 mod remote;
 mod report;
+mod send;
 mod session;
 mod supervise;
 mod survey;

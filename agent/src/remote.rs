@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use fence_common::Refusal;
+use fence_common::text::first_line;
 
 use crate::config::Config;
 use crate::git::WorkTree;
@@ -28,12 +29,7 @@ impl<'a> Remote<'a> {
     }
 
     fn unreachable(&self, error: &anyhow::Error) -> Refusal {
-        let said = error.to_string();
-        Refusal::unavailable(format!(
-            "cannot read the remote {}: {}",
-            self.name,
-            said.lines().next().unwrap_or_default()
-        ))
+        Refusal::unavailable(format!("cannot read the remote {}: {}", self.name, first_line(error)))
     }
 
     pub fn heads(&self) -> Result<Heads, Refusal> {

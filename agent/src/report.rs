@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use fence_common::text::printable;
-use fence_common::{Code, Refusal};
+use fence_common::{Code, Failure, Refusal};
 use serde_json::Value;
 
 #[derive(Default)]
@@ -25,10 +25,7 @@ impl Report {
 }
 
 pub fn describe(error: &anyhow::Error) -> String {
-    match error.downcast_ref::<Refusal>() {
-        Some(refusal) => refusal.to_string(),
-        None => format!("error: {error:#}").lines().map(printable).collect::<Vec<_>>().join("\n"),
-    }
+    Failure::of(error.as_ref()).message
 }
 
 pub fn code_of(error: &anyhow::Error) -> Option<Code> {

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use fence_common::Code;
 use fence_common::limits::{RUN_RENEWS_WITHIN, RUN_STOP_GRACE};
+use fence_common::text::first_line;
 use nix::sys::signal::{SigSet, Signal, killpg, raise};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
@@ -89,10 +90,7 @@ fn renew_until_exit(
         match attempt {
             Err(error) if code_of(&error) == Some(Code::Fenced) => return Err(error),
             Err(error) if !std::mem::replace(&mut has_failed, true) => {
-                note(&format!(
-                    "cannot renew, and the command runs on: {}",
-                    error.to_string().lines().next().unwrap_or_default()
-                ));
+                note(&format!("cannot renew, and the command runs on: {}", first_line(&error)));
             }
             attempt => has_failed = attempt.is_err(),
         }

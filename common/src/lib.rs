@@ -17,6 +17,6 @@ pub mod time;
 pub mod wire;
 pub mod words;
 
-pub use refusal::{Code, Refusal};
+pub use refusal::{Code, Failure, Refusal};
 pub use time::Timestamp;
 pub use words::{Holder, Malformed, Proof, RequestId, Resource, Scope, Token};

@@ -162,12 +162,6 @@ impl Refusal {
     }
 
     #[must_use]
-    pub fn with_detail(mut self, detail: impl Into<String>) -> Self {
-        self.details.push(detail.into());
-        self
-    }
-
-    #[must_use]
     pub fn with_facts(mut self, facts: Facts) -> Self {
         *self.facts = facts;
         self
@@ -205,6 +199,28 @@ impl fmt::Display for Refusal {
 }
 
 impl std::error::Error for Refusal {}
+
+/// How any error that ends a command is shown: as the refusal behind it, or else by its causes.
+#[derive(Debug, Serialize)]
+pub struct Failure {
+    pub code: Option<Code>,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn of(error: &(dyn std::error::Error + 'static)) -> Self {
+        let causes = || std::iter::successors(Some(error), |error| error.source());
+        if let Some(refusal) = causes().find_map(|cause| cause.downcast_ref::<Refusal>()) {
+            return Self { code: Some(refusal.code), message: refusal.to_string() };
+        }
+        let text = causes().fold("error".to_owned(), |text, cause| format!("{text}: {cause}"));
+        Self { code: None, message: text.lines().map(printable).collect::<Vec<_>>().join("\n") }
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        self.code.map_or(1, Code::exit_code)
+    }
+}
 
 #[cfg(test)]
 mod tests {

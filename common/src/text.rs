@@ -1,6 +1,7 @@
 //! Keeps other people's text from acting on a terminal or forging a line.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 /// Control characters, line separators, and the marks that reorder text on screen.
 pub fn is_unprintable(c: char) -> bool {
@@ -43,6 +44,16 @@ pub fn listed<T: AsRef<str>>(items: &[T], shown: usize) -> String {
         0 => names.join(", "),
         more => format!("{} and {more} more", names.join(", ")),
     }
+}
+
+/// `settings.toml, line 3`, for the byte at `offset` in that file's `text`.
+pub fn place_in(path: &Path, text: &str, offset: usize) -> String {
+    let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+    format!("{}, line {line}", path.display())
+}
+
+pub fn first_line(message: &impl ToString) -> String {
+    message.to_string().lines().next().unwrap_or_default().to_owned()
 }
 
 #[cfg(test)]

@@ -1,14 +1,13 @@
 //! Bearer keys: who may do what, in which scopes. The file holds only their hashes.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
-use fence_common::limits::SETTINGS_BYTES;
+use anyhow::bail;
+use fence_common::text::place_in;
 use fence_common::{Holder, Malformed, Scope, disk};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -101,24 +100,14 @@ pub fn hash(key: &str) -> String {
     hex::encode(Sha256::digest(key))
 }
 
-pub fn read_text(path: &Path) -> anyhow::Result<String> {
-    let content = File::open(path).and_then(|file| disk::read_at_most(file, SETTINGS_BYTES));
-    let content = content.with_context(|| format!("cannot read {}", path.display()))?;
-    let text = String::from_utf8(content).ok();
-    let text =
-        text.with_context(|| format!("{} is not UTF-8; save it in that encoding", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
 /// An error names the line but never quotes it, since someone may have pasted a key there.
 pub fn parse(text: &str, path: &Path) -> anyhow::Result<Vec<Entry>> {
     let at = |offset: usize, problem: &str| {
-        let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
         let words =
             problem.split(' ').map(|word| if word.contains(PREFIX) { "(a key)" } else { word });
         anyhow::anyhow!(
-            "{}, line {line}: {}",
-            path.display(),
+            "{}: {}",
+            place_in(path, text, offset),
             words.collect::<Vec<&str>>().join(" ").trim()
         )
     };
@@ -169,7 +158,10 @@ impl Keys {
             let hash = entry.sha256.to_ascii_lowercase();
             (hash.clone(), Caller { key_hash: hash.into(), role: entry.role, scopes })
         };
-        let by_hash = parse(&read_text(path)?, path)?.into_iter().map(caller).collect();
+        let by_hash = parse(&disk::read_text(path).map_err(anyhow::Error::msg)?, path)?
+            .into_iter()
+            .map(caller)
+            .collect();
         Ok(Self { path: path.to_owned(), stamp, by_hash })
     }
 

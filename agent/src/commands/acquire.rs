@@ -152,13 +152,7 @@ pub fn take(
         Ok(heads) => heads,
         Err(refusal) => {
             // What was held stays held, with the tips that it had. The rest goes back.
-            let added = held.map(|held| {
-                new.resources
-                    .iter()
-                    .filter(|r| !held.resources.iter().any(|old| r.covers(old)))
-                    .cloned()
-                    .collect()
-            });
+            let added = held.map(|held| new.added_to(held));
             session.store.update(|holding| holding.grant = Some(new.clone()))?;
             let _ = session.release(&new, added, false);
             bail!(refusal);

@@ -1,5 +1,5 @@
 use fence_common::wire::{PROBE_REFS, TOKEN_OPTION};
-use fence_common::{Code, Refusal};
+use fence_common::{Code, Failure, Refusal};
 use serde_json::json;
 
 use crate::config::Config;
@@ -7,6 +7,7 @@ use crate::git;
 use crate::harness::setup;
 use crate::remote::Remote;
 use crate::report::{self, Report};
+use crate::send::Said;
 use crate::session::Session;
 
 pub fn run(session: &Session) -> anyhow::Result<Report> {
@@ -45,7 +46,7 @@ pub fn run(session: &Session) -> anyhow::Result<Report> {
     let exit_code = checks
         .iter()
         .find_map(|(_, result)| result.as_ref().err())
-        .map_or(0, |error| report::code_of(error).map_or(1, Code::exit_code));
+        .map_or(0, |error| Failure::of(error.as_ref()).exit_code());
     let checks = checks.map(|(name, result)| {
         (
             name,
@@ -80,16 +81,11 @@ fn probe(session: &Session, remote: &Remote<'_>) -> anyhow::Result<String> {
         &remote.name,
         &refspec,
     ]))?;
-    let said = String::from_utf8_lossy(&output.stderr);
-    let refusal = said.lines().find_map(|line| {
-        Refusal::from_first_line(
-            line.trim_start_matches("remote: ").trim_start_matches("GL-HOOK-ERR: "),
-        )
-    });
-    let finding = match refusal {
+    let said = Said::from(output);
+    let finding = match said.refusal() {
         Some(refusal) if refusal.code == Code::Fenced => "runs the hook",
         Some(refusal) => return Err(refusal.into()),
-        None if output.status.success() || said.contains("does not support push options") => {
+        None if said.is_ok || said.lacks_push_options() => {
             "has no hook: only `git fence push` is protected, by the recorded tip and the issuer's check"
         }
         None => {

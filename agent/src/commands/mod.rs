@@ -19,12 +19,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
-use fence_common::Refusal;
 use fence_common::wire::ErrorBody;
+use fence_common::{Failure, Refusal};
 use serde_json::json;
 
 use crate::harness::setup;
-use crate::report::{self, Report};
+use crate::report::Report;
 use crate::session::{Session, default_holder};
 
 /// Take turns on a shared repository, and be told when your turn is over.
@@ -113,13 +113,13 @@ pub fn run() -> ExitCode {
         }
         Ok(report) => (report.text(), report.exit_code),
         Err(error) => {
-            let exit_code = report::code_of(&error).map_or(1, fence_common::Code::exit_code);
-            let message = report::describe(&error);
+            let failure = Failure::of(error.as_ref());
+            let exit_code = failure.exit_code();
             if !cli.json {
-                let _ = writeln!(std::io::stderr(), "{message}");
+                let _ = writeln!(std::io::stderr(), "{}", failure.message);
                 return ExitCode::from(exit_code);
             }
-            let other = |_| json!({"error": {"code": null, "message": message}});
+            let other = |_| json!({"error": failure});
             let json = error
                 .downcast::<Refusal>()
                 .map_or_else(other, |refusal| json!(ErrorBody::from(refusal)));

@@ -6,11 +6,12 @@ use fence_common::wire::{DISCARD_OPTION, PROOF_OPTION, TOKEN_OPTION};
 use fence_common::{Code, Refusal, Resource};
 use serde_json::json;
 
-use crate::config::{Config, variable};
-use crate::git::{self, WorkTree, short_id, short_name};
+use crate::config::Config;
+use crate::git::{WorkTree, short_id, short_name};
 use crate::holding::{Branch, Held, Position};
 use crate::remote::Remote;
 use crate::report::Report;
+use crate::send::{Move, Said};
 use crate::session::Session;
 
 #[derive(Debug, Default, clap::Args)]
@@ -104,15 +105,6 @@ fn names(tree: &WorkTree, given: Option<&str>) -> Result<(String, String), Refus
     }
 }
 
-/// What came of running `git push`.
-struct Said {
-    is_ok: bool,
-    is_up_to_date: bool,
-    /// Git's and the server's lines, without `remote:`.
-    lines: Vec<String>,
-    from_server: Vec<String>,
-}
-
 impl Push<'_> {
     fn send(&self, args: &Args, config: &Config) -> anyhow::Result<Said> {
         let known = self.session.store.read()?.branches.remove(&self.branch).unwrap_or_default();
@@ -142,21 +134,24 @@ impl Push<'_> {
         options.extend(
             from.tip.iter().filter(|_| rewrites).map(|tip| format!("{DISCARD_OPTION}={tip}")),
         );
-        let mut said = self.git_push(&from, &options)?;
-        if !said.is_ok
-            && !has_own_options
-            && said.lines.iter().any(|line| line.contains("does not support push options"))
-        {
-            said = self.git_push(&from, &[])?;
+        let change = Move {
+            remote: &self.remote.name,
+            branch: &self.branch,
+            from: from.tip.as_deref(),
+            to: &self.commit,
+        };
+        let mut said = change.send(&self.session.tree, &options, &self.held.proof)?;
+        if said.lacks_push_options() && !has_own_options {
+            said = change.send(&self.session.tree, &[], &self.held.proof)?;
         }
         if !said.is_ok {
-            if let Some(refusal) = refusal_in(&said.lines) {
+            if let Some(refusal) = said.refusal() {
                 self.record(Branch { recorded: from, attempted: None })?;
                 bail!(refusal);
             }
             // The answer may have been lost, or the ref may have moved. The remote knows which.
             if self.settle(&sent)? != to {
-                bail!("the push failed:\n{}", said.lines.join("\n"));
+                bail!("the push failed:\n{}", said.lines().join("\n"));
             }
         }
         self.record(Branch { recorded: to, attempted: None })?;
@@ -221,63 +216,8 @@ impl Push<'_> {
         Ok((to, true))
     }
 
-    /// `<commit>:<full ref>` is the one form that no `+` in the remote's configuration can force.
-    fn git_push(&self, from: &Position, options: &[String]) -> anyhow::Result<Said> {
-        let lease = format!(
-            "--force-with-lease={}:{}",
-            self.branch,
-            from.tip.as_deref().unwrap_or_default()
-        );
-        let refspec = format!("{}:{}", self.commit, self.branch);
-        let mut git = self.session.tree.command(&[
-            "push",
-            "--porcelain",
-            "--no-follow-tags",
-            &lease,
-            "--",
-            &self.remote.name,
-            &refspec,
-        ]);
-        // Through the environment, since anyone on the machine can read a command line.
-        let mirror = format!("remote.{}.mirror", self.remote.name);
-        let options = [""]
-            .into_iter()
-            .chain(options.iter().map(String::as_str))
-            .map(|option| ("push.pushOption", option));
-        let first: usize =
-            variable("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
-        for ((key, value), index) in
-            [(mirror.as_str(), "false")].into_iter().chain(options).zip(first..)
-        {
-            git.env(format!("GIT_CONFIG_KEY_{index}"), key)
-                .env(format!("GIT_CONFIG_VALUE_{index}"), value);
-            git.env("GIT_CONFIG_COUNT", (index + 1).to_string());
-        }
-        // The user's pre-push hook is not to inherit what is meant for our own commands.
-        let output = git::start(git.env_remove("GIT_LITERAL_PATHSPECS"))?;
-        let text = String::from_utf8_lossy(&[output.stderr, output.stdout].concat())
-            .replace(self.held.proof.expose(), "(the proof)");
-        let bare = |line: &str| {
-            line.trim_start_matches("remote: ")
-                .trim_start_matches("GL-HOOK-ERR: ")
-                .trim_end()
-                .replace('\t', " ")
-        };
-        Ok(Said {
-            is_ok: output.status.success(),
-            is_up_to_date: text.lines().any(|line| line.starts_with("=\t")),
-            // Git's hint, to pull and push again, is the very thing that must not be done.
-            lines: text.lines().filter(|line| !line.starts_with("hint:")).map(bare).collect(),
-            from_server: text
-                .lines()
-                .filter(|line| line.starts_with("remote: "))
-                .map(bare)
-                .collect(),
-        })
-    }
-
     fn report(&self, said: &Said) -> Report {
-        let has = |start: &str| said.from_server.iter().any(|line| line.starts_with(start));
+        let has = |start: &str| said.server_lines().any(|line| line.starts_with(start));
         let (protection, how) = if has("git-fence (connected)") {
             (
                 "connected",
@@ -288,7 +228,7 @@ impl Push<'_> {
                 "standalone",
                 "Protected by the remote's hook, by the recorded tip and by the issuer's check.",
             )
-        } else if said.is_up_to_date || !said.is_ok {
+        } else if said.is_up_to_date() || !said.is_ok {
             ("unknown", "The remote already has this commit.")
         } else {
             (
@@ -306,28 +246,12 @@ impl Push<'_> {
             ),
             how.to_owned(),
         ];
-        let others = said
-            .from_server
-            .iter()
-            .filter(|line| !line.is_empty() && !line.starts_with("git-fence ("));
+        let others =
+            said.server_lines().filter(|line| !line.is_empty() && !line.starts_with("git-fence ("));
         lines.extend(others.map(|line| format!("remote: {line}")));
         Report::new(
             json!({"ref": self.branch, "commit": self.commit, "token": self.held.token, "protection": protection}),
             lines,
         )
     }
-}
-
-/// The hook's refusal, rebuilt from its text.
-fn refusal_in(lines: &[String]) -> Option<Refusal> {
-    lines.iter().enumerate().find_map(|(index, line)| {
-        let mut refusal = Refusal::from_first_line(line)?;
-        let details = lines[index + 1..].iter().map_while(|line| line.strip_prefix("  "));
-        refusal.details = details.map(str::to_owned).collect();
-        refusal.remedy = match refusal.code {
-            Code::NoLease => Some("Run `git fence acquire` with what it names, and read what that prints. A scope is set with `git config fence.scope`.".into()),
-            _ => None,
-        };
-        Some(refusal)
-    })
 }

@@ -2,6 +2,8 @@ use std::ffi::OsString;
 use std::process::Command;
 use std::time::Duration;
 
+use fence_common::text::first_line;
+
 use super::acquire;
 use crate::report::{Report, note};
 use crate::session::Session;
@@ -46,18 +48,12 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
     let outcome = supervise::run(session, &mut args.supervised.command(), args.supervised.max);
     // What it took, it gives back. What was held before stays held.
     if let Some(held) = session.store.read()?.grant {
-        let is_added = |resource: &&fence_common::Resource| {
-            before.iter().flat_map(|old| &old.resources).all(|old| !resource.covers(old))
-        };
-        let added: Vec<_> = held.resources.iter().filter(is_added).cloned().collect();
-        if !added.is_empty()
-            && let Err(error) = session.release(&held, before.is_some().then_some(added), false)
+        let added = before.map(|before| held.added_to(&before));
+        if added.as_ref().is_none_or(|added| !added.is_empty())
+            && let Err(error) = session.release(&held, added, false)
             && outcome.is_ok()
         {
-            note(&format!(
-                "cannot release: {}",
-                error.to_string().lines().next().unwrap_or_default()
-            ));
+            note(&format!("cannot release: {}", first_line(&error)));
         }
     }
     Ok(Report { exit_code: outcome?, ..Report::default() })

@@ -1,29 +1,24 @@
 //! The database's fence. A database keeps one mark, for one resource, and a record of the versions
 //! applied. One module for each server sits behind [`Database`].
 
+mod claimed;
 pub mod layout;
 #[cfg(feature = "mysql")]
 mod mysql;
 pub mod plan;
 #[cfg(feature = "postgres")]
 mod postgres;
-#[cfg(feature = "postgres")]
-mod statements;
-#[cfg(feature = "postgres")]
-mod tls;
 mod url;
 
-use std::time::{Duration, Instant};
-
 use anyhow::bail;
-use fence_common::{Code, Holder, Refusal, Resource, Timestamp, Token};
+pub use claimed::Claimed;
+use fence_common::text::first_line;
+use fence_common::{Holder, Refusal, Resource, Timestamp, Token};
 use plan::Step;
 pub use url::{Dialect, Url};
 
 use crate::config::variable;
 use crate::holding::Held;
-use crate::report::code_of;
-use crate::session::Session;
 use crate::survey::Section;
 
 const FORMAT: i32 = 1;
@@ -31,7 +26,6 @@ const DEFAULT_RESOURCE: &str = "db/migrations";
 /// The table and the column in which other migration tools keep versions.
 const OTHER_TOOLS: [(&str, &str); 2] =
     [("schema_migrations", "version"), ("alembic_version", "version_num")];
-const RENEW_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Installation<'a> {
     pub resource: Option<&'a Resource>,
@@ -136,91 +130,6 @@ fn blocked(by: &str, remedy: &str) -> Refusal {
         .with_remedy(format!("If it has stalled, a person can end it with: {remedy}"))
 }
 
-/// A database, and the grant under which it is being changed.
-pub struct Claimed<'a> {
-    session: &'a Session,
-    pub database: Box<dyn Database>,
-    pub held: Held,
-    pub resource: Resource,
-    renewed_at: Instant,
-}
-
-impl<'a> Claimed<'a> {
-    pub fn begin(session: &'a Session, url: &Url) -> anyhow::Result<Self> {
-        session.grant()?;
-        let mut database = url.connect()?;
-        let Some(Fence { resource, .. }) = database.fence()? else {
-            bail!(
-                Refusal::invalid("database", "it has no fence")
-                    .with_remedy("Run `git fence db install` once.")
-            );
-        };
-        Ok(Self {
-            session,
-            database,
-            held: session.grant_covering(&resource)?,
-            resource,
-            renewed_at: Instant::now(),
-        })
-    }
-
-    pub fn latch(&self, mut refusal: Refusal) -> anyhow::Error {
-        refusal.facts.resource = Some(self.resource.clone());
-        self.session.latch(&self.held, refusal)
-    }
-
-    pub fn claim(&mut self) -> anyhow::Result<()> {
-        self.session.announce(&self.held, std::slice::from_ref(&self.resource))?;
-        if self.database.claim(&self.held, &self.session.holder)? {
-            return Ok(());
-        }
-        let token = self.held.token;
-        let (mark, holder, at) = self.database.fence()?.and_then(|fence| fence.mark).unwrap_or((
-            token,
-            None,
-            Timestamp::now(),
-        ));
-        // A higher token on this resource would have superseded ours, if this issuer had given it.
-        match self.session.check(&self.held, &[]) {
-            Ok(_) => bail!(
-                Refusal::unavailable(format!(
-                    "the database's mark is {mark}, yet the issuer says that your token {token} is current: its \
-                     counter has been lost or restored, or another issuer or scope uses this database"
-                ))
-                .with_remedy(format!("An admin must run `fence-issuer recover --floor {mark}` on the issuer's store. Then acquire again."))
-            ),
-            Err(error) if code_of(&error) == Some(Code::Fenced) => Err(error),
-            Err(_) => Err(self.latch(Refusal::overtaken(&self.resource, token, mark, holder.as_ref(), at))),
-        }
-    }
-
-    /// FENCED if the grant was lost while a tool ran. Anything else is the tool's own failure.
-    pub fn explain_failure(&mut self) -> anyhow::Result<()> {
-        match self.database.fence().ok().flatten().and_then(|fence| fence.mark) {
-            Some((mark, holder, at)) if !self.held.token.passes(mark) => Err(self.latch(
-                Refusal::overtaken(&self.resource, self.held.token, mark, holder.as_ref(), at),
-            )),
-            _ => Ok(()),
-        }
-    }
-
-    pub fn carry_out(&mut self, steps: &[Step]) -> anyhow::Result<()> {
-        if self.renewed_at.elapsed() >= RENEW_EVERY {
-            self.renewed_at = Instant::now();
-            // The database is the fence from here on, so an issuer that is away stops nothing.
-            self.session
-                .renew(&self.held, None)
-                .err()
-                .filter(|error| code_of(error) == Some(Code::Fenced))
-                .map_or(Ok(()), Err)?;
-        }
-        self.database.carry_out(steps, self.held.token, &self.session.holder).or_else(|error| {
-            self.explain_failure()?;
-            Err(error)
-        })
-    }
-}
-
 /// The database in `DATABASE_URL`, if it is fenced for one of `resources`.
 pub fn present(resources: &[Resource]) -> Option<Section> {
     let url = Url::parse(&variable("DATABASE_URL")?)
@@ -252,9 +161,7 @@ pub fn present(resources: &[Resource]) -> Option<Section> {
         }));
         Ok(Some(entries))
     };
-    let unknown = |error: anyhow::Error| {
-        Some(vec![format!("unknown: {}", error.to_string().lines().next().unwrap_or_default())])
-    };
+    let unknown = |error: anyhow::Error| Some(vec![format!("unknown: {}", first_line(&error))]);
     in_time(entries)
         .unwrap_or_else(unknown)
         .map(|entries| Section::listing("Applied in the database".into(), entries))

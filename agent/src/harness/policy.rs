@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use fence_common::limits::{FILES_PER_EVENT, HARNESS_DEADLINE};
+use fence_common::text::first_line;
 use fence_common::{Code, Refusal, Resource};
 
 use super::reads::Reads;
@@ -81,7 +82,7 @@ pub fn live_status(session: &Session) -> String {
         Err(error) => format!(
             "At {}, no grant could be confirmed, so none can be relied on. {}",
             fence_common::Timestamp::now(),
-            report::describe(&error).lines().next().unwrap_or_default()
+            first_line(&report::describe(&error))
         ),
     };
     format!("{STATUS_HEADING}\n{}", body.trim_end())

@@ -1,5 +1,4 @@
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Context;
 use fence_common::{Refusal, disk};
@@ -7,7 +6,7 @@ use serde_json::json;
 
 use super::Report;
 use super::location::Location;
-use crate::settings::{self, Settings};
+use crate::settings::Settings;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -27,16 +26,14 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     let in_use = || args.location.open().map(|installation| installation.state.settings_file());
     let file = args.file.clone().map_or_else(in_use, Ok)?;
     let invalid = |problem: String| Refusal::invalid("settings", problem);
-    let text = settings::read_text(&file).map_err(invalid)?;
-    let mut settings = Settings::parse(&text, &file).map_err(invalid)?;
+    let text = disk::read_text(&file).map_err(invalid)?;
     let target = args.apply.then(in_use).transpose()?;
+    let mut settings = Settings::parse(&text, &file).map_err(invalid)?;
     if let Some(target) = &target {
         // Relative names in it will start from the state folder.
         settings = Settings::parse(&text, target).map_err(invalid)?;
     }
-    for rules in settings.all_rules() {
-        rules.client(Duration::ZERO).map_err(|refusal| invalid(refusal.cause))?;
-    }
+    settings.require_usable_files().map_err(invalid)?;
     let mut lines = vec![format!("{} is sound.", file.display())];
     if let Some(target) = &target {
         disk::replace(target, text.as_bytes())

@@ -15,8 +15,8 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use fence_common::Refusal;
 use fence_common::text::printable;
+use fence_common::{Failure, Refusal};
 use serde_json::{Value, json};
 
 /// Refuses git pushes that carry a stale token. These commands install and look after the hook.
@@ -100,21 +100,14 @@ pub fn run() -> ExitCode {
 }
 
 fn fail(error: anyhow::Error, as_json: bool) -> ExitCode {
-    let refusal = error
-        .downcast::<fence_common::marks::Error>()
-        .map(Refusal::from)
-        .or_else(anyhow::Error::downcast);
-    let (code, message) = match refusal {
-        Ok(refusal) => (Some(refusal.code), refusal.to_string()),
-        Err(error) => {
-            let text = format!("error: {error:#}");
-            (None, text.lines().map(printable).collect::<Vec<_>>().join("\n"))
-        }
+    let failure = match error.downcast::<fence_common::marks::Error>() {
+        Ok(error) => Failure::of(&Refusal::from(error)),
+        Err(error) => Failure::of(error.as_ref()),
     };
     let _ = if as_json {
-        writeln!(std::io::stdout(), "{}", json!({"error": {"code": code, "message": message}}))
+        writeln!(std::io::stdout(), "{}", json!({"error": failure}))
     } else {
-        writeln!(std::io::stderr(), "{message}")
+        writeln!(std::io::stderr(), "{}", failure.message)
     };
-    ExitCode::from(code.map_or(1, fence_common::Code::exit_code))
+    ExitCode::from(failure.exit_code())
 }

@@ -27,7 +27,7 @@ fn entry(line: &str) -> Option<(&str, &str)> {
 
 impl AppIni {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let text = crate::settings::read_text(path).map_err(anyhow::Error::msg)?;
+        let text = disk::read_text(path).map_err(anyhow::Error::msg)?;
         Ok(Self { path: path.canonicalize()?, text })
     }
 

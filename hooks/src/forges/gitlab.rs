@@ -63,7 +63,7 @@ pub struct Gitlab {
 
 impl Gitlab {
     pub fn open(file: &Path) -> anyhow::Result<Self> {
-        let text = crate::settings::read_text(file).map_err(anyhow::Error::msg).context(
+        let text = disk::read_text(file).map_err(anyhow::Error::msg).context(
             "run this on the Gitaly host, and give --gitlab the path of Gitaly's config.toml",
         )?;
         // Not the parser's full report: that quotes a line, and the file holds Gitaly's token.

@@ -5,12 +5,12 @@ mod patterns;
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use fence_common::client::{self, Client, IssuerUrl};
-use fence_common::limits::{GUARDED_PATHS, SETTINGS_BYTES};
+use fence_common::limits::GUARDED_PATHS;
+use fence_common::text::place_in;
 use fence_common::{Refusal, Resource, Scope, disk};
 pub use patterns::{GuardedPath, NameGlob, RefGlob};
 use serde::{Deserialize, Serialize};
@@ -86,26 +86,15 @@ impl Rules {
     }
 }
 
-/// A settings file as text, without the byte-order mark that some editors add.
-pub fn read_text(path: &Path) -> Result<String, String> {
-    let content = File::open(path)
-        .and_then(|file| disk::read_at_most(file, SETTINGS_BYTES))
-        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    let text = String::from_utf8(content)
-        .map_err(|_| format!("{} is not UTF-8; save it in that encoding", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
 impl Settings {
     pub fn load(path: &Path) -> Result<Self, String> {
-        Self::parse(&read_text(path)?, path)
+        Self::parse(&disk::read_text(path)?, path)
     }
 
     /// An error names `path` and the line.
     pub fn parse(text: &str, path: &Path) -> Result<Self, String> {
         let at = |(offset, problem): (usize, String)| {
-            let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
-            format!("{}, line {line}: {problem}", path.display())
+            format!("{}: {problem}", place_in(path, text, offset))
         };
         let parsed: Result<Table, toml::de::Error> = toml::from_str(text);
         // A newer file is likely to have keys that we do not know, and they are not the problem.
@@ -124,6 +113,12 @@ impl Settings {
         })?;
         top.validate().map_err(at)?;
         Ok(Self { top, folder: disk::parent_of(path).to_owned() })
+    }
+
+    /// Before settings are put in use: the keys and CAs that they name must load.
+    pub fn require_usable_files(&self) -> Result<(), String> {
+        let load = |rules: Rules| rules.client(Duration::ZERO).map(drop);
+        self.all_rules().try_for_each(load).map_err(|refusal| refusal.cause)
     }
 
     /// The top of the file, then every `[[repository]]` that matches `name`, in order.

@@ -32,7 +32,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         .with_context(|| format!("cannot open the folder of {}", path.display()))?;
     disk::lock(&folder, MARKS_LOCK_WAIT)?;
     let before = match path.exists() {
-        true => keys::read_text(&path)?,
+        true => fence_common::disk::read_text(&path).map_err(anyhow::Error::msg)?,
         false => format!(
             "# Hashes of the issuer's keys. To withdraw a key, delete its table.\nversion = {}\n",
             keys::VERSION

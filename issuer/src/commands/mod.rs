@@ -11,7 +11,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use fence_common::Refusal;
+use fence_common::Failure;
 use fence_common::text::printable;
 
 /// Serves grants with rising tokens over HTTP, for the git-fence hook to hold pushes to.
@@ -46,12 +46,9 @@ pub fn run() -> ExitCode {
     };
     crate::log::flush();
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    let (message, code) = match error.downcast::<Refusal>() {
-        Ok(refusal) => (refusal.to_string(), refusal.code.exit_code()),
-        Err(error) => (format!("error: {}", printable(&format!("{error:#}"))), 1),
-    };
-    let _ = writeln!(std::io::stderr(), "{message}");
-    ExitCode::from(code)
+    let failure = Failure::of(error.as_ref());
+    let _ = writeln!(std::io::stderr(), "{}", failure.message);
+    ExitCode::from(failure.exit_code())
 }
 
 /// Not `println!`, which panics when its reader has gone.

@@ -128,7 +128,10 @@ fn raising_one_mark_is_one_synchronous_write_and_an_equal_token_is_none() {
         ));
         let trace = remote.sandbox.read("trace");
         let count = |call: &str| {
-            trace.lines().filter(|line| line.contains("/fence/marks") && line.contains(call)).count()
+            trace
+                .lines()
+                .filter(|line| line.contains("/fence/marks") && line.contains(call))
+                .count()
         };
         assert_eq!([count("O_DSYNC"), count("pwrite64("), count("sync(")], [writes, writes, 0]);
     }

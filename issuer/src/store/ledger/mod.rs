@@ -1,11 +1,12 @@
 //! The rules of grants, as pure decisions: handed the time and a command, they change memory and
 //! say what happened. `redis/rules.lua` is the same rules for Redis; one suite holds both to them.
 
+mod events;
 mod index;
 
 use std::collections::BTreeMap;
 
-use fence_common::limits::RESOURCES_PER_EVENT;
+use events::list_in;
 use fence_common::wire::{Event, EventKind, Marked, State};
 use fence_common::{Resource, Timestamp, Token};
 use index::Index;
@@ -360,20 +361,6 @@ impl Ledger {
             freed.push(token);
         }
     }
-
-    fn bare_event(&mut self, kind: EventKind) -> &mut Event {
-        self.last_event += 1;
-        self.events.push_mut(Event::new(self.last_event, self.now, kind))
-    }
-
-    fn event(&mut self, kind: EventKind, record: &Record) -> &mut Event {
-        let event = self.bare_event(kind);
-        event.token = Some(record.token);
-        event.scope = Some(record.scope.clone());
-        event.holder = Some(record.holder.clone());
-        list_in(event, &record.resources);
-        event
-    }
 }
 
 fn reachable(record: Option<&Record>, token: Token, scopes: &Scopes) -> Result<Record, Outcome> {
@@ -399,9 +386,4 @@ fn winner(ending: &Ending) -> Option<Token> {
         }
         Ending::Released | Ending::Revoked { .. } => None,
     }
-}
-
-fn list_in(event: &mut Event, resources: &[Resource]) {
-    event.resources = resources.iter().take(RESOURCES_PER_EVENT).cloned().collect();
-    event.more_resources = Some(resources.len() - event.resources.len()).filter(|more| *more > 0);
 }

@@ -1,108 +1,35 @@
-use std::fs::{self, File, Permissions};
-use std::io::Write;
-use std::os::unix::fs::{PermissionsExt, chown};
-use std::path::{Path, PathBuf};
+//! The steps of an install on a server that runs on this machine, in their order.
 
-use anyhow::{Context, bail, ensure};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::path::Path;
+
+use anyhow::Context;
 use fence_common::Refusal;
 use fence_common::disk::{self, Disk, RealDisk};
 use fence_common::marks::Marks;
 use fence_common::text::counted;
-use serde_json::json;
 
-use super::location::Location;
-use super::{Report, doctor, status};
-use crate::forges::{Forge, Server, bare, ghes, gitlab};
+use super::{new_settings, report, save_settings};
+use crate::commands::{Report, doctor, status};
+use crate::forges::{Forge, Server, bare, gitlab};
 use crate::git;
 use crate::install::record::Record;
 use crate::install::site::{Layout, Site};
 use crate::install::{Changes, Problem, proof, with_progress};
-use crate::settings::{self, MarksMode, Settings, edit};
+use crate::settings::{Settings, edit};
 use crate::state::State;
-use crate::stub::{Slot, Stub};
+use crate::stub::Stub;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// Say what would change, and change nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Take the hook out and put earlier hooks back. Settings and marks are kept
-    #[arg(long, conflicts_with_all = ["ghes", "project_tar"])]
-    uninstall: bool,
-    /// The fence-hook that the server will run [default: this one]
-    #[arg(long, value_name = "FILE")]
-    program: Option<PathBuf>,
-    #[command(flatten)]
-    location: Location,
-    /// GitHub Enterprise Server: write the chroot and the script to upload
-    #[arg(long, value_name = "OUT_DIR", group = "server", help_heading = "Server")]
-    ghes: Option<PathBuf>,
-    /// With --gitlab: write a tar for `gitaly hooks set`, in place of the global hook
-    #[arg(long, value_name = "OUT.tar", requires = "gitlab", help_heading = "Server")]
-    project_tar: Option<PathBuf>,
-    #[command(flatten)]
-    options: edit::Options,
-}
-
-pub fn run(args: &Args) -> anyhow::Result<Report> {
-    let program = match &args.program {
-        Some(program) => std::path::absolute(program)?,
-        None => std::env::current_exe().context("cannot find this program; give --program")?,
-    };
-    let changes = Changes { is_dry_run: args.dry_run, made: Vec::new() };
-    if let Some(folder) = &args.ghes {
-        return package_for_ghes(args, &program, &std::path::absolute(folder)?, changes);
-    }
-    let Some((forge, source)) = args.location.target()? else {
-        let options = "--bare REPO, --gitlab, --gitea APP_INI, --forgejo APP_INI, --gitolite or --ghes OUT_DIR";
-        bail!(Refusal::invalid("server", format!("name one with {options}")));
-    };
-    if args.options.scope.is_some() && forge != Forge::Bare {
-        let problem = "on a forge each repository's scope is its name; to change one, set `scope` under [[repository]]";
-        bail!(Refusal::invalid("--scope", problem));
-    }
-    let server = forge.server(&source)?;
-    let state = args.location.state_for(server.as_ref())?;
-    let stub = Stub {
-        slot: Slot::PreReceive,
-        forge,
-        program,
-        state: if forge == Forge::Bare {
-            bare::STATE_FOLDER.into()
-        } else {
-            state.root().to_owned()
-        },
-        users: Vec::new(),
-    };
-    let mut job = Job { server: server.as_ref(), state, stub, changes };
-    if args.uninstall {
-        job.uninstall(&server.sites()?)?;
-        let kept = format!(
-            "The fence is off. Its settings and marks stay in {}.",
-            job.state.root().display()
-        );
-        let again = (job.state.root() != server.default_state())
-            .then(|| "To use them again, install with that as --state.".to_owned());
-        return Ok(report(&job.changes, [kept].into_iter().chain(again).collect(), &[]));
-    }
-    let is_global =
-        || server.sites().is_ok_and(|sites| sites.iter().any(|site| site.installed().is_some()));
-    let record = Record::new(forge, source, args.project_tar.is_some() && !is_global());
-    match &args.project_tar {
-        Some(tar) => job.for_one_project(&args.options, &record, tar),
-        None => job.install(&args.options, &record),
-    }
-}
-
-struct Job<'a> {
-    server: &'a dyn Server,
-    state: State,
-    stub: Stub,
-    changes: Changes,
+pub struct Job<'a> {
+    pub server: &'a dyn Server,
+    pub state: State,
+    pub stub: Stub,
+    pub changes: Changes,
 }
 
 impl Job<'_> {
-    fn install(&mut self, options: &edit::Options, record: &Record) -> anyhow::Result<Report> {
+    pub fn install(&mut self, options: &edit::Options, record: &Record) -> anyhow::Result<Report> {
         let sites = self.server.sites()?;
         let is_first = sites.iter().all(|site| site.installed().is_none());
         let (text, settings) = new_settings(options, &self.state.settings_file())?;
@@ -156,7 +83,7 @@ impl Job<'_> {
         Ok(())
     }
 
-    fn for_one_project(
+    pub fn for_one_project(
         &mut self,
         options: &edit::Options,
         record: &Record,
@@ -252,7 +179,7 @@ impl Job<'_> {
         Ok(problems)
     }
 
-    fn uninstall(&mut self, sites: &[Site]) -> anyhow::Result<()> {
+    pub fn uninstall(&mut self, sites: &[Site]) -> anyhow::Result<()> {
         let clear = || with_progress("uninstalling", sites).try_for_each(Site::clear);
         self.changes.make(format!("take the hook out of {}", described(sites)), clear)?;
         self.server.deactivate(&mut self.changes)
@@ -273,82 +200,4 @@ fn described(sites: &[Site]) -> String {
         [only] => only.hooks.display().to_string(),
         many => counted(many.len(), "hooks folder", "hooks folders"),
     }
-}
-
-/// The settings file with the options applied, checked but not yet saved.
-fn new_settings(options: &edit::Options, file: &Path) -> anyhow::Result<(String, Settings)> {
-    let invalid = |problem: String| Refusal::invalid("settings", problem);
-    let before = if file.exists() {
-        settings::read_text(file).map_err(invalid)?
-    } else {
-        edit::NEW_FILE.into()
-    };
-    let has_issuer =
-        Settings::parse(&before, file).map_err(invalid)?.default_rules().issuer.is_some();
-    ensure!(
-        options.marks != Some(MarksMode::None) || has_issuer || options.issuer.is_some(),
-        Refusal::invalid("--issuer", "it is needed where no marks are kept")
-    );
-    let text = options.applied_to(&before)?;
-    let settings = Settings::parse(&text, file).map_err(invalid)?;
-    for rules in settings.all_rules() {
-        rules.client(std::time::Duration::ZERO).map_err(|refusal| invalid(refusal.cause))?;
-    }
-    Ok((text, settings))
-}
-
-fn save_settings(changes: &mut Changes, file: &Path, text: &str) -> anyhow::Result<()> {
-    if settings::read_text(file).is_ok_and(|present| present == text) {
-        return Ok(());
-    }
-    changes.make(format!("write {}", file.display()), || Ok(disk::replace(file, text.as_bytes())?))
-}
-
-fn package_for_ghes(
-    args: &Args,
-    program: &Path,
-    folder: &Path,
-    mut changes: Changes,
-) -> anyhow::Result<Report> {
-    let file = State::at(folder.to_owned()).settings_file();
-    let marks = args.options.marks.or(Some(MarksMode::None));
-    let (text, _) = new_settings(&edit::Options { marks, ..args.options.clone() }, &file)?;
-    let program = if program.exists() { program.to_owned() } else { std::env::current_exe()? };
-    let environment = ghes::environment(&program, &text, &file)?;
-    let (tarball, script) = (folder.join(ghes::ENVIRONMENT_FILE), folder.join(ghes::SCRIPT_FILE));
-    changes.make(format!("write {} and {}", tarball.display(), script.display()), || {
-        fs::create_dir_all(folder)?;
-        fs::write(&script, ghes::SCRIPT)?;
-        fs::set_permissions(&script, Permissions::from_mode(0o755))?;
-        // It may hold the hook's key.
-        let mut output = File::create(&tarball)?;
-        output.set_permissions(Permissions::from_mode(0o600))?;
-        Ok(output.write_all(&environment.into_tar_gz()?)?)
-    })?;
-    save_settings(&mut changes, &file, &text)?;
-    let closing = vec![
-        "No repository is fenced yet. Upload the tarball as a pre-receive hook environment, commit"
-            .to_owned(),
-        "the script to a repository on the server, and add a pre-receive hook from the two."
-            .to_owned(),
-        format!("Then, in a clone, this must be refused as FENCED: {}", proof::BY_HAND),
-    ];
-    Ok(report(&changes, closing, &[]))
-}
-
-fn report(changes: &Changes, closing: Vec<String>, problems: &[Problem]) -> Report {
-    let verb = if changes.is_dry_run { "would" } else { "done:" };
-    let closing =
-        if changes.is_dry_run { vec!["Dry run: nothing was changed.".to_owned()] } else { closing };
-    let json = json!({
-        "ok": problems.is_empty(),
-        "dry_run": changes.is_dry_run,
-        "changes": changes.made,
-        "problems": problems,
-        "summary": closing,
-    });
-    let made = changes.made.iter().map(|change| format!("{verb} {change}"));
-    let lines =
-        made.chain(problems.iter().map(|problem| format!("problem: {problem}"))).chain(closing);
-    Report::new(json, lines.collect()).failed_if(!problems.is_empty())
 }

@@ -1,24 +1,28 @@
 //! PostgreSQL. Writing a version's record is the fence's check, by a trigger, and it comes first
 //! in the transaction that runs the version's SQL.
 
+mod connect;
+mod install;
+mod statements;
+mod steps;
+mod tls;
+
 use std::ops::Range;
 use std::time::Instant;
 
 use anyhow::{anyhow, bail};
-use fence_common::limits::{DATABASE_CONNECT, TAKEOVER_WAIT};
+use fence_common::limits::TAKEOVER_WAIT;
 use fence_common::wire::Credentials;
 use fence_common::{Holder, Refusal, Token};
-use postgres::config::SslMode;
+pub use install::install_sql;
+use postgres::Client;
 use postgres::error::{ErrorPosition, SqlState};
-use postgres::{Client, Config};
-use postgres_protocol::escape::{escape_identifier, escape_literal};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use statements::Statement;
+use steps::{record_sql, transactional_part};
 
 use super::layout::Script;
 use super::plan::Step;
-use super::statements::{self, Statement};
-use super::{Applied, DEFAULT_RESOURCE, Database, FORMAT, Fence, Installation, Url, blocked, tls};
-use crate::config::variable;
+use super::{Applied, Database, Fence, blocked};
 use crate::holding::Held;
 
 /// The advisory lock of `fence.sql`.
@@ -26,40 +30,6 @@ const LOCK: &str = "1717923427, 1";
 /// A claim waits in short tries. One long wait would deadlock with an index being built
 /// concurrently, which waits for every older snapshot.
 const CLAIM_TRY_MS: u32 = 200;
-
-pub fn install_sql(installation: &Installation<'_>) -> String {
-    let mut parts: Vec<String> = vec!["BEGIN;".into()];
-    if installation.uninstall {
-        parts.push("DROP SCHEMA IF EXISTS git_fence_enforce CASCADE;\nDROP SCHEMA IF EXISTS git_fence CASCADE;".into());
-        return parts.join("\n") + "\nCOMMIT;";
-    }
-    let resource = escape_literal(
-        installation.resource.map_or(DEFAULT_RESOURCE, |resource| resource.as_str()),
-    );
-    let on_conflict = if installation.resource.is_some() {
-        "UPDATE SET resource = excluded.resource"
-    } else {
-        "NOTHING"
-    };
-    parts.push(include_str!("fence.sql").into());
-    parts.push(format!("INSERT INTO git_fence.fence (format, resource) VALUES ({FORMAT}, {resource}) ON CONFLICT (only_row) DO {on_conflict};"));
-    parts.extend(
-        (!installation.enforce.is_empty()).then(|| format!("\n{}", include_str!("enforce.sql"))),
-    );
-    for role in
-        installation.grant.iter().chain(installation.enforce).map(|role| escape_identifier(role))
-    {
-        parts.push(format!("GRANT EXECUTE ON FUNCTION git_fence.claim(text) TO {role};"));
-        parts.push(format!("GRANT INSERT, UPDATE, DELETE ON git_fence.migrations TO {role};"));
-    }
-    for role in installation.enforce {
-        parts.push(format!(
-            "INSERT INTO git_fence_enforce.roles VALUES ({}) ON CONFLICT DO NOTHING;",
-            escape_literal(role)
-        ));
-    }
-    parts.join("\n") + "\nCOMMIT;"
-}
 
 /// The client, and once it has claimed, its token and proof.
 pub struct Postgres(Client, Option<Credentials>);
@@ -82,60 +52,6 @@ fn explained(error: postgres::Error) -> anyhow::Error {
 }
 
 impl Postgres {
-    pub fn connect(url: &Url) -> anyhow::Result<Self> {
-        let mut config: Config = url
-            .bare
-            .parse()
-            .map_err(|_| Refusal::invalid("database", "it is not a PostgreSQL URL"))?;
-        let setting = |names: &[&str], name: &str| {
-            url.parameter(names).map(str::to_owned).or_else(|| variable(name))
-        };
-        let path = url
-            .parameter(&["search_path", "schema"])
-            .map(|path| format!(" -c search_path={}", path.replace(' ', "")));
-        config.options(
-            &(setting(&["options"], "PGOPTIONS").unwrap_or_default() + &path.unwrap_or_default()),
-        );
-        if config.get_hosts().is_empty() {
-            config.host(
-                &setting(&["host", "socket"], "PGHOST").unwrap_or("/var/run/postgresql".into()),
-            );
-        }
-        if let Some(port) = setting(&["port"], "PGPORT")
-            .and_then(|port| port.parse().ok())
-            .filter(|_| config.get_ports().is_empty())
-        {
-            config.port(port);
-        }
-        if let Some(user) = setting(&["user"], "PGUSER").filter(|_| config.get_user().is_none()) {
-            config.user(&user);
-        }
-        if let Some(password) =
-            setting(&["password"], "PGPASSWORD").filter(|_| config.get_password().is_none())
-        {
-            config.password(password);
-        }
-        let roots = setting(&["sslrootcert"], "PGSSLROOTCERT");
-        let (mode, roots) = match setting(&["sslmode"], "PGSSLMODE").as_deref() {
-            Some("disable") => (SslMode::Disable, None),
-            None | Some("allow" | "prefer") => (SslMode::Prefer, roots),
-            Some("require") => (SslMode::Require, roots),
-            Some("verify-ca" | "verify-full") => {
-                (SslMode::Require, roots.or(Some("system".into())))
-            }
-            Some(_) => bail!(Refusal::invalid(
-                "sslmode",
-                "give disable, prefer, require, verify-ca or verify-full"
-            )),
-        };
-        config.ssl_mode(mode).connect_timeout(DATABASE_CONNECT).application_name("git-fence");
-        let client = config.connect(MakeRustlsConnect::new(tls::config(roots.as_deref())?));
-        Ok(Self(
-            client.map_err(|error| explained(error).context("cannot connect to the database"))?,
-            None,
-        ))
-    }
-
     fn execute(&mut self, sql: &str) -> anyhow::Result<()> {
         self.0.batch_execute(sql).map_err(explained)
     }
@@ -218,49 +134,6 @@ impl Postgres {
             .map_err(explained)?
             .try_get(0)?)
     }
-}
-
-/// The part of a script to run inside our transaction: all but its own outer BEGIN and COMMIT.
-/// `None` if it cannot run in one.
-fn transactional_part(script: &Script) -> Option<Range<usize>> {
-    let all = statements::split(&script.sql);
-    let inner = match all.as_slice() {
-        [first, inner @ .., last] if first.begins() && last.commits() => inner,
-        all => all,
-    };
-    let bytes = inner
-        .first()
-        .zip(inner.last())
-        .map_or(0..0, |(first, last)| first.bytes.start..last.bytes.end);
-    (!script.refuses_transaction && !inner.iter().any(Statement::cannot_be_in_a_transaction))
-        .then_some(bytes)
-}
-
-fn record_sql(step: &Step, token: Token, holder: &Holder, is_dirty: bool) -> String {
-    let version = step.version;
-    let Some((checksum, down)) = &step.record else {
-        let verb = if is_dirty {
-            "UPDATE git_fence.migrations SET dirty = true"
-        } else {
-            "DELETE FROM git_fence.migrations"
-        };
-        return format!("{verb} WHERE version = {version};");
-    };
-    let [name, checksum, holder] =
-        [step.name.as_str(), checksum, holder.as_str()].map(escape_literal);
-    let down = down.as_deref().map_or("NULL".into(), escape_literal);
-    // Only a dirty record is replaced. Any other makes a second migrator fail, as it should.
-    let replaces =
-        !is_dirty && step.script.as_ref().is_none_or(|script| transactional_part(script).is_none());
-    let delete = if replaces {
-        format!("DELETE FROM git_fence.migrations WHERE version = {version} AND dirty; ")
-    } else {
-        String::new()
-    };
-    format!(
-        "{delete}INSERT INTO git_fence.migrations (version, name, checksum, down_sql, applied_token, holder, dirty) \
-         VALUES ({version}, {name}, {checksum}, {down}, {token}, {holder}, {is_dirty});"
-    )
 }
 
 impl Database for Postgres {

@@ -1,0 +1,99 @@
+//! Ties a database's mark to the holder's grant, and turns a lost race into FENCED.
+
+use std::time::{Duration, Instant};
+
+use anyhow::bail;
+use fence_common::{Code, Refusal, Resource, Timestamp};
+
+use super::plan::Step;
+use super::{Database, Fence, Url};
+use crate::holding::Held;
+use crate::report::code_of;
+use crate::session::Session;
+
+const RENEW_EVERY: Duration = Duration::from_secs(1);
+
+/// A database, and the grant under which it is being changed.
+pub struct Claimed<'a> {
+    session: &'a Session,
+    pub database: Box<dyn Database>,
+    pub held: Held,
+    pub resource: Resource,
+    renewed_at: Instant,
+}
+
+impl<'a> Claimed<'a> {
+    pub fn begin(session: &'a Session, url: &Url) -> anyhow::Result<Self> {
+        session.grant()?;
+        let mut database = url.connect()?;
+        let Some(Fence { resource, .. }) = database.fence()? else {
+            bail!(
+                Refusal::invalid("database", "it has no fence")
+                    .with_remedy("Run `git fence db install` once.")
+            );
+        };
+        Ok(Self {
+            session,
+            database,
+            held: session.grant_covering(&resource)?,
+            resource,
+            renewed_at: Instant::now(),
+        })
+    }
+
+    pub fn latch(&self, mut refusal: Refusal) -> anyhow::Error {
+        refusal.facts.resource = Some(self.resource.clone());
+        self.session.latch(&self.held, refusal)
+    }
+
+    pub fn claim(&mut self) -> anyhow::Result<()> {
+        self.session.announce(&self.held, std::slice::from_ref(&self.resource))?;
+        if self.database.claim(&self.held, &self.session.holder)? {
+            return Ok(());
+        }
+        let token = self.held.token;
+        let (mark, holder, at) = self.database.fence()?.and_then(|fence| fence.mark).unwrap_or((
+            token,
+            None,
+            Timestamp::now(),
+        ));
+        // A higher token on this resource would have superseded ours, if this issuer had given it.
+        match self.session.check(&self.held, &[]) {
+            Ok(_) => bail!(
+                Refusal::unavailable(format!(
+                    "the database's mark is {mark}, yet the issuer says that your token {token} is current: its \
+                     counter has been lost or restored, or another issuer or scope uses this database"
+                ))
+                .with_remedy(format!("An admin must run `fence-issuer recover --floor {mark}` on the issuer's store. Then acquire again."))
+            ),
+            Err(error) if code_of(&error) == Some(Code::Fenced) => Err(error),
+            Err(_) => Err(self.latch(Refusal::overtaken(&self.resource, token, mark, holder.as_ref(), at))),
+        }
+    }
+
+    /// FENCED if the grant was lost while a tool ran. Anything else is the tool's own failure.
+    pub fn explain_failure(&mut self) -> anyhow::Result<()> {
+        match self.database.fence().ok().flatten().and_then(|fence| fence.mark) {
+            Some((mark, holder, at)) if !self.held.token.passes(mark) => Err(self.latch(
+                Refusal::overtaken(&self.resource, self.held.token, mark, holder.as_ref(), at),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn carry_out(&mut self, steps: &[Step]) -> anyhow::Result<()> {
+        if self.renewed_at.elapsed() >= RENEW_EVERY {
+            self.renewed_at = Instant::now();
+            // The database is the fence from here on, so an issuer that is away stops nothing.
+            self.session
+                .renew(&self.held, None)
+                .err()
+                .filter(|error| code_of(error) == Some(Code::Fenced))
+                .map_or(Ok(()), Err)?;
+        }
+        self.database.carry_out(steps, self.held.token, &self.session.holder).or_else(|error| {
+            self.explain_failure()?;
+            Err(error)
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! From a URL and libpq's variables to a connection.
+
+use anyhow::bail;
+use fence_common::Refusal;
+use fence_common::limits::DATABASE_CONNECT;
+use postgres::Config;
+use postgres::config::SslMode;
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::{Postgres, explained, tls};
+use crate::config::variable;
+use crate::db::Url;
+
+impl Postgres {
+    pub fn connect(url: &Url) -> anyhow::Result<Self> {
+        let mut config: Config = url
+            .bare
+            .parse()
+            .map_err(|_| Refusal::invalid("database", "it is not a PostgreSQL URL"))?;
+        let setting = |names: &[&str], name: &str| {
+            url.parameter(names).map(str::to_owned).or_else(|| variable(name))
+        };
+        let path = url
+            .parameter(&["search_path", "schema"])
+            .map(|path| format!(" -c search_path={}", path.replace(' ', "")));
+        config.options(
+            &(setting(&["options"], "PGOPTIONS").unwrap_or_default() + &path.unwrap_or_default()),
+        );
+        if config.get_hosts().is_empty() {
+            config.host(
+                &setting(&["host", "socket"], "PGHOST").unwrap_or("/var/run/postgresql".into()),
+            );
+        }
+        if let Some(port) = setting(&["port"], "PGPORT")
+            .and_then(|port| port.parse().ok())
+            .filter(|_| config.get_ports().is_empty())
+        {
+            config.port(port);
+        }
+        if let Some(user) = setting(&["user"], "PGUSER").filter(|_| config.get_user().is_none()) {
+            config.user(&user);
+        }
+        if let Some(password) =
+            setting(&["password"], "PGPASSWORD").filter(|_| config.get_password().is_none())
+        {
+            config.password(password);
+        }
+        let roots = setting(&["sslrootcert"], "PGSSLROOTCERT");
+        let (mode, roots) = match setting(&["sslmode"], "PGSSLMODE").as_deref() {
+            Some("disable") => (SslMode::Disable, None),
+            None | Some("allow" | "prefer") => (SslMode::Prefer, roots),
+            Some("require") => (SslMode::Require, roots),
+            Some("verify-ca" | "verify-full") => {
+                (SslMode::Require, roots.or(Some("system".into())))
+            }
+            Some(_) => bail!(Refusal::invalid(
+                "sslmode",
+                "give disable, prefer, require, verify-ca or verify-full"
+            )),
+        };
+        config.ssl_mode(mode).connect_timeout(DATABASE_CONNECT).application_name("git-fence");
+        let client = config.connect(MakeRustlsConnect::new(tls::config(roots.as_deref())?));
+        Ok(Self(
+            client.map_err(|error| explained(error).context("cannot connect to the database"))?,
+            None,
+        ))
+    }
+}
