@@ -1,9 +1,13 @@
 //! The fault runs at full length. Start it with `tests/faults`.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use fence_tests::faults::history::Told;
 use fence_tests::faults::{Pusher, Run};
+
+/// Four runs side by side on two cores need about half of this for one turn.
+const LEASE_MS: u64 = 750;
 
 fn main() {
     let numbers: Result<Vec<u64>, _> = std::env::args()
@@ -21,8 +25,14 @@ fn main() {
         }
     };
     println!("seed {seed}");
-    let run =
-        |pusher, connected, redis| Run { pusher, connected, redis, pushes: pushes as usize, seed };
+    let run = |pusher, connected, redis| Run {
+        pusher,
+        connected,
+        redis,
+        pushes: pushes as usize,
+        lease_ms: LEASE_MS,
+        seed,
+    };
     // These lose updates, which takes fewer pushes to show.
     let lossy =
         [(Pusher::Unfenced, false), (Pusher::TokenAlone, false), (Pusher::TokenAlone, true)];
@@ -45,18 +55,23 @@ fn main() {
     let outcomes = groups.into_iter().flat_map(|runs| {
         let threads: Vec<_> = runs
             .into_iter()
-            .map(|run| std::thread::spawn(move || (run, run.carry_out())))
+            .map(|run| {
+                std::thread::spawn(move || {
+                    let started = Instant::now();
+                    (run, run.carry_out(), started.elapsed().as_secs())
+                })
+            })
             .collect();
         threads.into_iter().map(|thread| thread.join().unwrap())
     });
     let mut is_sound = true;
     let mut all_faults: BTreeMap<&str, usize> = BTreeMap::new();
-    for (run, (history, faults)) in outcomes {
+    for (run, (history, faults), seconds) in outcomes {
         let broken = history.broken(run.connected || run.pusher == Pusher::GitFence);
         let (acknowledged, lost) = (history.acknowledged().count(), history.lost());
         let fenced = history.pushes.iter().filter(|push| push.told == Told::Fenced).count();
         println!(
-            "{:<13}{:<11}{:<9}{acknowledged:>6} acknowledged {lost:>5} lost {fenced:>5} fenced  {broken:?}",
+            "{:<13}{:<11}{:<9}{acknowledged:>6} acknowledged {lost:>5} lost {fenced:>5} fenced {seconds:>5} s  {broken:?}",
             format!("{:?}", run.pusher),
             if run.connected { "connected" } else { "standalone" },
             if run.redis { "Redis" } else { "embedded" },

@@ -2,12 +2,14 @@
 
 use fence_tests::faults::{Pusher, Run};
 
+const LEASE_MS: u64 = 500;
+
 fn seed() -> u64 {
     std::env::var("FENCE_SEED").map_or(1, |seed| seed.parse().unwrap())
 }
 
 fn nothing_is_lost(pusher: Pusher, connected: bool, redis: bool) {
-    let run = Run { pusher, connected, redis, pushes: 40, seed: seed() };
+    let run = Run { pusher, connected, redis, pushes: 40, lease_ms: LEASE_MS, seed: seed() };
     let (history, _) = run.carry_out();
     let broken = history.broken(connected || pusher == Pusher::GitFence);
     assert!(
@@ -20,10 +22,17 @@ fn nothing_is_lost(pusher: Pusher, connected: bool, redis: bool) {
 #[test]
 fn the_control_loses_updates() {
     let lost = |seed| {
-        Run { pusher: Pusher::Unfenced, connected: false, redis: false, pushes: 60, seed }
-            .carry_out()
-            .0
-            .lost()
+        Run {
+            pusher: Pusher::Unfenced,
+            connected: false,
+            redis: false,
+            pushes: 60,
+            lease_ms: LEASE_MS,
+            seed,
+        }
+        .carry_out()
+        .0
+        .lost()
     };
     assert!((seed()..seed() + 5).any(|seed| lost(seed) > 0));
 }

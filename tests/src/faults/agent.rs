@@ -1,5 +1,6 @@
 //! One agent. It never doubts its lease, and it stalls without noticing.
 
+use std::ops::Range;
 use std::process::Command;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -7,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::history::{Granted, Pushed, Told};
-use super::{BRANCHES, LEASE_MS, Pusher, World};
+use super::{BRANCHES, Pusher, World};
 use crate::http::{Connection, request};
 use crate::issuer::wanting;
 use crate::{Clone, Grant, Ran, Run};
@@ -47,13 +48,18 @@ impl Agent<'_> {
     fn take_a_turn(&mut self, number: u64) -> Option<()> {
         let (world, branch) = (self.world, self.branch);
         let began = world.now();
-        let grant = self.acquire()?;
-        world.history.lock().unwrap().grants.push(Granted {
-            branch,
-            token: grant.token,
-            began,
-            ended: world.now(),
-        });
+        let (grant, lease) = self.acquire()?;
+        let ended = world.now();
+        let outcome = self.write(number, &grant);
+        let granted =
+            Granted { branch, token: grant.token, began, ended, lease, released: world.now() };
+        world.history.lock().unwrap().grants.push(granted);
+        self.release(&grant);
+        outcome
+    }
+
+    fn write(&mut self, number: u64, grant: &Grant) -> Option<()> {
+        let (world, branch) = (self.world, self.branch);
         self.perhaps_stall();
         if world.run.pusher != Pusher::GitFence {
             self.run(self.clone.command(&["fetch", "--quiet", "origin", branch]))
@@ -73,7 +79,7 @@ impl Agent<'_> {
         let (began, refspec) = (world.now(), format!("{commit}:refs/heads/{branch}"));
         let push = self.run(match world.run.pusher {
             Pusher::GitFence => self.clone.command(&["fence", "push", "origin", &refspec]),
-            _ => self.clone.push_command(&grant, &["--force", &refspec]),
+            _ => self.clone.push_command(grant, &["--force", &refspec]),
         });
         let told = match push.code {
             Some(0) => Told::Landed,
@@ -90,22 +96,26 @@ impl Agent<'_> {
             token: grant.token,
             began,
             told,
+            mark_after: world.mark(branch),
         });
-        self.release(&grant);
         Some(())
     }
 
-    fn acquire(&mut self) -> Option<Grant> {
-        let resource = format!("refs/heads/{}", self.branch);
+    /// The grant, and its lease by the issuer's clock where that is told.
+    fn acquire(&mut self) -> Option<(Grant, Option<Range<u64>>)> {
+        let (resource, lease_ms) = (format!("refs/heads/{}", self.branch), self.world.run.lease_ms);
         if self.world.run.pusher != Pusher::GitFence {
             let body = wanting(
                 &format!("agent-{}", self.number),
                 &[&resource],
-                json!({"ttl_ms": LEASE_MS, "wait_ms": 2000}),
+                json!({"ttl_ms": lease_ms, "wait_ms": 2000}),
             );
-            return self.post("acquire", &body).map(|grant| Grant::from(&grant));
+            let grant = self.post("acquire", &body)?;
+            let lease = grant["granted_at_ms"].as_u64()?..grant["expires_at_ms"].as_u64()?;
+            // A failover ends grants early.
+            return Some((Grant::from(&grant), Some(lease).filter(|_| !self.world.run.redis)));
         }
-        let ttl = format!("--ttl={LEASE_MS}ms");
+        let ttl = format!("--ttl={lease_ms}ms");
         let ran = self.run(self.clone.command(&[
             "fence",
             "acquire",
@@ -124,7 +134,7 @@ impl Agent<'_> {
             self.release(&grant);
             return None;
         }
-        Some(grant)
+        Some((grant, None))
     }
 
     fn release(&self, grant: &Grant) {
@@ -151,7 +161,8 @@ impl Agent<'_> {
 
     fn perhaps_stall(&mut self) {
         if self.random.u32(..STALL_ODDS) == 0 {
-            std::thread::sleep(Duration::from_millis(self.random.u64(LEASE_MS..2 * LEASE_MS)));
+            let lease_ms = self.world.run.lease_ms;
+            std::thread::sleep(Duration::from_millis(self.random.u64(lease_ms..2 * lease_ms)));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What happened in a run, and the checker that names any guarantee that broke.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 /// `began` and `ended` are moments on one counter, taken before a request and after its answer.
 #[derive(Clone, Debug)]
@@ -9,6 +10,10 @@ pub struct Granted {
     pub token: u64,
     pub began: u64,
     pub ended: u64,
+    /// In the issuer's milliseconds, where they are known.
+    pub lease: Option<Range<u64>>,
+    /// The moment before its holder asked to release it.
+    pub released: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +31,8 @@ pub struct Pushed {
     pub token: u64,
     pub began: u64,
     pub told: Told,
+    /// The branch's mark when the push had ended. Each token pushes once.
+    pub mark_after: Option<u64>,
 }
 
 /// From the server's own reflog, in order.
@@ -59,8 +66,9 @@ impl History {
     pub fn broken(&self, asked_the_issuer: bool) -> BTreeMap<&'static str, String> {
         let checks = [
             ("Rising", self.fallen_token()),
+            ("Exclusive", self.overlap()),
             ("Fenced", self.fallen_landing()),
-            ("Harmless", self.refused_landing()),
+            ("Harmless", self.refused_landing().or_else(|| self.refused_mark())),
             ("Genuine", self.superseded_landing().filter(|_| asked_the_issuer)),
         ];
         checks.into_iter().filter_map(|(name, breach)| Some((name, breach?))).collect()
@@ -75,6 +83,20 @@ impl History {
             };
             let (_, earlier) = self.grants.iter().enumerate().find(is_breach)?;
             Some(format!("token {} was granted after {}", grant.token, earlier.token))
+        })
+    }
+
+    fn overlap(&self) -> Option<String> {
+        self.grants.iter().find_map(|grant| {
+            let granted_at = grant.lease.as_ref()?.start;
+            let was_live = |other: &&Granted| {
+                other.branch == grant.branch
+                    && other.token < grant.token
+                    && grant.ended < other.released
+                    && other.lease.as_ref().is_some_and(|lease| lease.contains(&granted_at))
+            };
+            let other = self.grants.iter().find(was_live)?;
+            Some(format!("token {} was granted while {} was live", grant.token, other.token))
         })
     }
 
@@ -98,7 +120,12 @@ impl History {
             .map(|push| format!("{} was told FENCED, and landed", push.number))
     }
 
-    /// Also what a breach of Exclusive would look like from outside: two grants that both write.
+    fn refused_mark(&self) -> Option<String> {
+        self.pushes
+            .iter()
+            .find(|push| push.told == Told::Fenced && push.mark_after == Some(push.token))
+            .map(|push| format!("token {} was told FENCED, and left its mark", push.token))
+    }
     fn superseded_landing(&self) -> Option<String> {
         self.landed().find_map(|push| {
             let is_successor = |grant: &&Granted| {
@@ -123,7 +150,14 @@ mod tests {
         let turns = [(1, 10), (2, 20)];
         History {
             grants: turns
-                .map(|(token, at)| Granted { branch: "x", token, began: at, ended: at + 1 })
+                .map(|(token, at)| Granted {
+                    branch: "x",
+                    token,
+                    began: at,
+                    ended: at + 1,
+                    lease: Some(at..at + 50),
+                    released: at + 3,
+                })
                 .into(),
             pushes: turns
                 .map(|(token, at)| Pushed {
@@ -132,11 +166,16 @@ mod tests {
                     token,
                     began: at + 2,
                     told: Told::Landed,
+                    mark_after: Some(token),
                 })
                 .into(),
             landings: turns.map(|(token, number)| Landing { branch: "x", number, token }).into(),
             surviving: [10, 20].into(),
         }
+    }
+
+    fn grant(token: u64, began: u64) -> Granted {
+        Granted { branch: "y", token, began, ended: 99, lease: None, released: 100 }
     }
 
     fn verdict(damage: impl FnOnce(&mut History)) -> (Vec<&'static str>, usize) {
@@ -147,9 +186,14 @@ mod tests {
 
     #[test]
     fn each_breach_is_named() {
-        let grant = |token, began| Granted { branch: "y", token, began, ended: 99 };
         assert_eq!(verdict(|history| history.grants.push(grant(2, 0))), (vec!["Rising"], 0));
         assert_eq!(verdict(|history| history.grants.push(grant(0, 30))), (vec!["Rising"], 0));
+        assert_eq!(verdict(|history| history.grants[0].released = 30), (vec!["Exclusive"], 0));
+        let refused = |history: &mut History| {
+            history.pushes[1].told = Told::Fenced;
+            history.landings.pop();
+        };
+        assert_eq!(verdict(refused), (vec!["Harmless"], 0));
         assert_eq!(verdict(|history| history.landings.reverse()), (vec!["Fenced"], 0));
         assert_eq!(verdict(|history| history.pushes[0].told = Told::Fenced), (vec!["Harmless"], 0));
         assert_eq!(verdict(|history| history.pushes[0].began = 30), (vec!["Genuine"], 0));
@@ -159,19 +203,15 @@ mod tests {
     #[test]
     fn what_is_allowed_is_not() {
         assert_eq!(verdict(|_| {}), (vec![], 0));
-        assert_eq!(
-            verdict(|history| history.grants.push(Granted {
-                branch: "y",
-                token: 0,
-                began: 0,
-                ended: 99
-            })),
-            (vec![], 0)
-        );
+        assert_eq!(verdict(|history| history.grants.push(grant(0, 0))), (vec![], 0));
         assert_eq!(
             verdict(|history| history.landings.push(Landing { branch: "y", number: 5, token: 1 })),
             (vec![], 0)
         );
+        let lapsed = |history: &mut History| {
+            (history.grants[0].released, history.grants[0].lease) = (30, Some(10..20));
+        };
+        assert_eq!(verdict(lapsed), (vec![], 0));
         let unsure = |history: &mut History| {
             history.pushes[0].told = Told::Unsure;
             history.surviving.remove(&10);

@@ -19,8 +19,6 @@ use servers::Servers;
 
 use crate::Remote;
 
-/// Short, so that a stall of a fraction of a second outlasts it.
-const LEASE_MS: u64 = 250;
 const AGENTS_PER_BRANCH: usize = 3;
 const BRANCHES: [&str; 2] = ["one", "two"];
 /// A run that is not getting its pushes through ends by itself.
@@ -44,6 +42,9 @@ pub struct Run {
     pub redis: bool,
     /// How many acknowledged pushes to go on for.
     pub pushes: usize,
+    /// Stalls are measured in leases, so a short one makes a quick run. It must still outlast a turn
+    /// without stalls, or every agent is overtaken and nothing lands.
+    pub lease_ms: u64,
     pub seed: u64,
 }
 
@@ -66,6 +67,15 @@ impl World {
         self.clock.fetch_add(1, Ordering::SeqCst)
     }
 
+    fn mark(&self, branch: &str) -> Option<u64> {
+        let files = std::fs::read_dir(self.remote.path.join("fence/marks")).ok()?.flatten();
+        let hint = format!("refs-heads-{branch}.");
+        let file =
+            files.into_iter().find(|file| file.file_name().to_string_lossy().starts_with(&hint))?;
+        let text = std::fs::read_to_string(file.path()).ok()?;
+        text.lines().find_map(|line| line.strip_prefix("token ")?.parse().ok())
+    }
+
     fn is_over(&self) -> bool {
         self.is_over.load(Ordering::SeqCst)
     }
@@ -75,9 +85,9 @@ impl Run {
     /// The history, and how many faults of each kind were thrown.
     pub fn carry_out(self) -> (History, BTreeMap<&'static str, usize>) {
         let remote = Remote::plain(&[]);
-        for setting in
-            [["core.logAllRefUpdates", "always"], ["receive.advertisePushOptions", "true"]]
-        {
+        let settings =
+            [["core.logAllRefUpdates", "always"], ["receive.advertisePushOptions", "true"]];
+        for setting in settings {
             remote.git(&[&["config"][..], &setting].concat()).ok();
         }
         let mut servers = Servers::start(&remote.sandbox, self.redis);

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
+use super::World;
 use super::servers::Servers;
-use super::{LEASE_MS, World};
 
 pub fn wreak(world: &World, servers: &mut Servers) -> BTreeMap<&'static str, usize> {
     let mut random = fastrand::Rng::with_seed(world.run.seed);
@@ -54,13 +54,13 @@ fn family(pid: u32, parent: u32, found: &mut Vec<(OwnedFd, &'static str)>) -> Op
 /// Hooks live for a millisecond or two, so it looks many times for the kind that it has chosen.
 fn stop_a_process(world: &World, random: &mut fastrand::Rng) -> Option<&'static str> {
     let wanted = ["stopped a hook", "stopped receive-pack", "stopped an agent"][random.usize(..3)];
-    let stall = Duration::from_millis(random.u64(LEASE_MS..3 * LEASE_MS));
-    let handle = (0..200).find_map(|_| {
+    let stall = Duration::from_millis(random.u64(world.run.lease_ms..3 * world.run.lease_ms));
+    let first = random.usize(..world.commands.len());
+    let handle = (0..300).find_map(|look| {
         std::thread::sleep(Duration::from_millis(1));
         let mut found: Vec<(OwnedFd, &'static str)> = Vec::new();
-        for command in &world.commands {
-            family(command.load(Ordering::SeqCst) as u32, std::process::id(), &mut found);
-        }
+        let command = &world.commands[(first + look) % world.commands.len()];
+        family(command.load(Ordering::SeqCst) as u32, std::process::id(), &mut found);
         found.into_iter().rfind(|(_, name)| *name == wanted).map(|(handle, _)| handle)
     })?;
     pidfd_send_signal(&handle, Signal::STOP).ok()?;

@@ -9,6 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::redis::Redis;
 use crate::{Issuer, Run, Running, Sandbox, eventually};
 
+/// How long the disk stays full, and how far the replica falls behind.
+const OUTAGE: std::time::Duration = std::time::Duration::from_millis(250);
+
 pub struct Servers {
     pub relay: Relay,
     issuer: Issuer,
@@ -63,7 +66,7 @@ impl Servers {
             &mut std::io::repeat(0).take(128 << 20),
             &mut std::fs::File::create(&ballast).ok()?,
         );
-        std::thread::sleep(std::time::Duration::from_millis(super::LEASE_MS));
+        std::thread::sleep(OUTAGE);
         std::fs::remove_file(ballast).unwrap();
         self.issuer.restart();
         Some("filled the disk")
@@ -74,7 +77,7 @@ impl Servers {
     pub fn fail_redis_over(&mut self) -> Option<&'static str> {
         let [master, replica, sentinel] = self.redis.as_mut()?;
         replica.cli(&["REPLICAOF", "NO", "ONE"]);
-        std::thread::sleep(std::time::Duration::from_millis(super::LEASE_MS));
+        std::thread::sleep(OUTAGE);
         master.process.kill();
         sentinel.cli(&["SENTINEL", "REMOVE", "main"]);
         sentinel.cli(&["SENTINEL", "MONITOR", "main", "127.0.0.1", &replica.port.to_string(), "2"]);
