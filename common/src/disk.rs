@@ -10,8 +10,6 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fc
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rustix::fs::OFlags;
-
 use crate::limits::SETTINGS_BYTES;
 
 /// What a disk writes whole or not at all, even when the power fails.
@@ -64,8 +62,9 @@ impl Disk for RealDisk {
     }
 
     fn overwrite(&self, path: &Path, content: &[u8; SECTOR_BYTES]) -> io::Result<()> {
-        // One call writes and syncs, so that a kill cannot come between the two.
-        let flags = (OFlags::DSYNC | OFlags::NOFOLLOW).bits().cast_signed();
+        // One call writes and syncs, so that a kill cannot come between the two. Not rustix's
+        // `DSYNC`, which is `O_SYNC` and would also wait for the file's times.
+        let flags = libc::O_DSYNC | libc::O_NOFOLLOW;
         let file = OpenOptions::new().read(true).write(true).custom_flags(flags).open(path)?;
         let metadata = file.metadata()?;
         // A second name may be a backup's, which must not change.
@@ -127,12 +126,7 @@ pub fn create_new(path: &Path) -> io::Result<File> {
 
 /// Opens a file for appending, creating it if need be. A symbolic link is never followed.
 pub fn append_to(path: &Path) -> io::Result<File> {
-    let open = || {
-        OpenOptions::new()
-            .append(true)
-            .custom_flags(OFlags::NOFOLLOW.bits().cast_signed())
-            .open(path)
-    };
+    let open = || OpenOptions::new().append(true).custom_flags(libc::O_NOFOLLOW).open(path);
     match open() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => match create_new(path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => open(),

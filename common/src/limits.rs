@@ -43,6 +43,8 @@ pub const REQUEST_HEAD_BYTES: usize = 16 * KIB;
 pub const REQUEST_HEADERS: usize = 64;
 pub const REQUEST_BODY_BYTES: usize = 64 * KIB;
 pub const CONNECTIONS: usize = 4096;
+/// Between the edge and the store, and so the most in one round. Others wait their turn.
+pub const REQUESTS_IN_FLIGHT: usize = 256;
 /// For a TLS handshake, for a request from its first byte to its last, and for taking an answer.
 pub const TRANSFER_DEADLINE: Duration = Duration::from_secs(10);
 pub const IDLE_DEADLINE: Duration = Duration::from_secs(60);

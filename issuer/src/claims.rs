@@ -29,13 +29,13 @@ impl Claims {
         scope: &'a Scope,
         resource: &'a Resource,
     ) -> impl Iterator<Item = u64> {
-        let above = resource.lineage().flat_map(move |name| {
-            let key = key(scope, name);
-            self.0.range((key.clone(), 0)..=(key, u64::MAX))
+        // Open ranges, since a second bound costs a second search.
+        let exact = resource.lineage().flat_map(move |name| {
+            let start = (key(scope, name), 0);
+            self.0.range(&start..).take_while(move |(key, _)| *key == start.0)
         });
-        // `0` is the character after `/`.
-        let own = key(scope, resource.as_str());
-        let beneath = self.0.range((format!("{own}/"), 0)..(format!("{own}0"), 0));
-        above.chain(beneath).map(|(_, owner)| *owner)
+        let start = (key(scope, resource.as_str()) + "/", 0);
+        let beneath = self.0.range(&start..).take_while(move |(key, _)| key.starts_with(&start.0));
+        exact.chain(beneath).map(|(_, owner)| *owner)
     }
 }

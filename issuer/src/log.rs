@@ -16,17 +16,19 @@ const BACKLOG: usize = 1024;
 const FLUSH_WAIT: Duration = Duration::from_secs(1);
 
 enum Message {
-    Lines(Vec<u8>),
+    Line(&'static str, String),
+    Events(Vec<Event>),
     Flush(SyncSender<()>),
 }
 
 static DROPPED: AtomicU64 = AtomicU64::new(0);
-static WRITER: LazyLock<SyncSender<Message>> = LazyLock::new(|| {
-    let (sender, receiver) = sync_channel::<Message>(BACKLOG);
+static WRITER: LazyLock<SyncSender<(Timestamp, Message)>> = LazyLock::new(|| {
+    let (sender, receiver) = sync_channel::<(Timestamp, Message)>(BACKLOG);
     std::thread::spawn(move || {
-        for message in receiver {
+        for (time, message) in receiver {
             match message {
-                Message::Lines(lines) => drop(std::io::stderr().write_all(&lines)),
+                Message::Line(level, text) => write(time, level, &text, [None].into_iter()),
+                Message::Events(events) => write(time, "info", "event", events.iter().map(Some)),
                 Message::Flush(done) => drop(done.send(())),
             }
         }
@@ -43,33 +45,45 @@ struct Line<'a> {
     event: Option<&'a Event>,
 }
 
-fn write<'a>(level: &str, message: &str, events: impl Iterator<Item = Option<&'a Event>>) {
-    let time = Timestamp::now().to_string();
+fn write<'a>(
+    time: Timestamp,
+    level: &str,
+    message: &str,
+    events: impl Iterator<Item = Option<&'a Event>>,
+) {
+    let time = time.to_string();
     let mut lines: Vec<u8> = Vec::new();
     for event in events {
         let _ = serde_json::to_writer(&mut lines, &Line { time: &time, level, message, event });
         lines.push(b'\n');
     }
-    if !lines.is_empty() && WRITER.try_send(Message::Lines(lines)).is_err() {
+    let _ = std::io::stderr().write_all(&lines);
+}
+
+fn send(message: Message) {
+    if WRITER.try_send((Timestamp::now(), message)).is_err() {
         DROPPED.fetch_add(1, Ordering::Relaxed);
     }
 }
 
 pub fn info(message: &str) {
-    write("info", message, [None].into_iter());
+    send(Message::Line("info", message.to_owned()));
 }
 
 pub fn warn(message: &str) {
-    write("warn", message, [None].into_iter());
+    send(Message::Line("warn", message.to_owned()));
 }
 
 pub fn error(message: &str) {
-    write("error", message, [None].into_iter());
+    send(Message::Line("error", message.to_owned()));
 }
 
 /// Renewals are left out: they are most of the traffic, and `/v1/events` has them.
-pub fn events(events: &[Event]) {
-    write("info", "event", events.iter().filter(|event| event.kind != EventKind::Renew).map(Some));
+pub fn events(mut events: Vec<Event>) {
+    events.retain(|event| event.kind != EventKind::Renew);
+    if !events.is_empty() {
+        send(Message::Events(events));
+    }
 }
 
 pub fn dropped() -> u64 {
@@ -78,7 +92,7 @@ pub fn dropped() -> u64 {
 
 pub fn flush() {
     let (done, wait) = sync_channel::<()>(1);
-    if WRITER.try_send(Message::Flush(done)).is_ok() {
+    if WRITER.try_send((Timestamp::now(), Message::Flush(done))).is_ok() {
         let _ = wait.recv_timeout(FLUSH_WAIT);
     }
 }

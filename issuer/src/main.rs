@@ -13,6 +13,10 @@ mod log;
 mod metrics;
 mod store;
 
+/// What one thread allocates for a request another frees, which glibc's allocator does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     commands::run()
 }

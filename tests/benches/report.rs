@@ -28,7 +28,8 @@ pub fn time(command: &mut Command) -> f64 {
 }
 
 /// Runs the variants in turn, round after round, so that a change in the machine's mood falls on
-/// all alike. The first is the baseline. `measure` is given the variant's position and the round.
+/// all alike. The first is the baseline, and a ratio is the median of the rounds' own ratios.
+/// `measure` is given the variant's position and the round.
 pub fn compare(
     names: &[&str],
     rounds: usize,
@@ -41,8 +42,14 @@ pub fn compare(
         }
     }
     let medians: Vec<f64> = samples.iter().map(Samples::median).collect();
-    for (name, median) in names.iter().zip(&medians) {
-        println!("{name:<44}{median:>10.2} ms{:>8.3}x   (median of {rounds})", median / medians[0]);
+    for (name, own) in names.iter().zip(&samples) {
+        let ratios =
+            Samples(own.0.iter().zip(&samples[0].0).map(|(own, base)| own / base).collect());
+        println!(
+            "{name:<44}{:>10.2} ms{:>8.3}x   (median of {rounds})",
+            own.median(),
+            ratios.median()
+        );
     }
     medians
 }

@@ -94,14 +94,14 @@ pub fn grants(scale: usize) {
     for clients in [1, 64 * scale] {
         let mut results: Vec<(Samples, Samples)> =
             servers.iter().map(|_| Default::default()).collect();
-        for _ in 0..3 {
+        for _ in 0..7 {
             for ((_, load, _), (rates, latencies)) in servers.iter().zip(&mut results) {
-                let measured = load.run(clients, Until::Seconds(2));
+                let measured = load.run(clients, Until::Seconds(1));
                 rates.0.push(measured.per_second);
                 latencies.0.extend(measured.latencies.0);
             }
         }
-        println!("clients: {clients} (three turns of 2 s each)");
+        println!("clients: {clients} (seven turns of 1 s each)");
         for ((name, load, process), (rates, latencies)) in servers.iter().zip(&results) {
             println!(
                 "  {name:<24}{:>7.0}/s {:>5.2}x   median {:>6.2} ms   p99 {:>6.2} ms   peak {} after {} grants",

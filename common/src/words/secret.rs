@@ -67,7 +67,11 @@ impl From<[u8; 16]> for Proof {
 /// 128 bits from the kernel, as 32 hexadecimal digits.
 pub fn random_hex() -> io::Result<String> {
     let mut bytes = [0_u8; 16];
-    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+    // The system call itself: in a static program the `getrandom` crate reads /dev/urandom, which a
+    // chroot lacks. A request this small is never cut short.
+    rustix::io::retry_on_intr(|| {
+        rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
+    })?;
     Ok(hex::encode(bytes))
 }
 

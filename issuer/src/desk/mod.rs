@@ -16,7 +16,7 @@ use crate::log;
 use crate::metrics::Metrics;
 use crate::store::{Command, Op, Outcome, Round, Store};
 
-/// The most requests, and the most waiters, in one round.
+/// The most waiters in one round.
 const ROUND: usize = 256;
 /// How often the store is asked what has lapsed, or been released at another issuer.
 const TICK_WITH_WAITERS: Duration = Duration::from_millis(20);
@@ -37,7 +37,6 @@ pub struct Desk {
     most_waiters: usize,
     scanned_at: Instant,
     metrics: Metrics,
-    outbox: Vec<(Responder, Answer)>,
     /// So that an outage is logged once.
     last_failure: Option<String>,
 }
@@ -64,7 +63,6 @@ impl Desk {
             most_waiters,
             scanned_at: Instant::now(),
             metrics,
-            outbox: Vec::new(),
             last_failure: None,
         }
     }
@@ -79,9 +77,8 @@ impl Desk {
                 _ => TICK_WITH_WAITERS,
             };
             let turns = self.gather(patience);
-            self.backend.send(std::mem::take(&mut self.outbox));
             self.serve(turns);
-            self.backend.send(std::mem::take(&mut self.outbox));
+            self.backend.flush();
             if is_last {
                 return self.store.close();
             }
@@ -89,7 +86,7 @@ impl Desk {
     }
 
     fn gather(&mut self, patience: Duration) -> Vec<Turn> {
-        let requests = self.backend.receive(patience, ROUND);
+        let requests = self.backend.receive(patience);
         if let Some(keys) = &mut self.keys {
             keys.reload_if_changed();
         }
@@ -129,6 +126,8 @@ impl Desk {
     /// When the line is full, an acquire is tried once and does not wait.
     fn admit(&mut self, mut job: Job) -> Option<Turn> {
         if !job.task.wait.is_zero() && self.queue.len() < self.most_waiters {
+            // Even if it is granted at the first try, since only then does the edge see a client leave.
+            job.responder = job.responder.map(|responder| self.backend.park(responder));
             self.queue.join(job);
             return None;
         }
@@ -193,7 +192,7 @@ impl Desk {
             }
             None => self.queue.wake_those(|_| true),
         }
-        log::events(&events);
+        log::events(events);
     }
 
     /// Puts a waiter back to sleep, or gives it its answer.
@@ -206,10 +205,7 @@ impl Desk {
         let in_front = ahead.and_then(|ahead| self.queue.describe(ahead));
         // If the one ahead has just left, one more try will say what is in the way now.
         let has_moved_up = ahead.is_some() && in_front.is_none();
-        let Some(waiter) = self.queue.get_mut(ticket) else { return };
-        // Even for a grant at the first try, since only then does the edge see a client leave.
-        waiter.job.responder =
-            waiter.job.responder.take().map(|responder| self.backend.park(responder));
+        let Some(waiter) = self.queue.get(ticket) else { return };
         if let Some(obstacle) =
             obstacle.filter(|_| has_moved_up || Instant::now() < waiter.deadline())
         {
@@ -274,7 +270,7 @@ impl Desk {
     fn reply(&mut self, route: &'static str, responder: Option<Responder>, answer: Answer) {
         if let Some(responder) = responder {
             self.metrics.count_request(route, answer.status);
-            self.outbox.push((responder, answer));
+            self.backend.answer(responder, answer);
         }
     }
 }

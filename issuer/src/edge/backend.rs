@@ -1,25 +1,27 @@
 //! tiny_http on its private socket, as the desk sees it.
 
 use std::collections::HashMap;
-use std::io::{self, Read, Write};
-use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
 use anyhow::Context;
-use fence_common::Token;
+use fence_common::{Refusal, Token};
 use tiny_http::{Header, Request, Response, Server};
+use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 
 use super::Answer;
-use super::pool::{Frame, Pool};
+use super::pipe::Pipe;
 
 /// Tells the edge that the answer will come later. It never reaches a client.
 pub const PARKED: u16 = 202;
 const COURIER_FROM: usize = 4;
-const HANDSHAKE_WAIT: Duration = Duration::from_millis(100);
-const HANDSHAKE_TRIES: usize = 100;
+/// tiny_http leaves a longer body for us to read, and only then turns to the next request.
+const READ_AHEAD_BYTES: usize = 1024;
+const NEXT_WAIT: Duration = Duration::from_millis(20);
+const GREETING_WAIT: Duration = Duration::from_secs(10);
 
 /// What the API reads of a request.
 pub struct Incoming {
@@ -35,6 +37,8 @@ pub struct Incoming {
 pub struct Link {
     server: Server,
     is_stopped: AtomicBool,
+    /// Requests that the edge has passed on, and the desk has not yet taken.
+    pub unreceived: AtomicUsize,
     parked: Mutex<HashMap<Vec<u8>, oneshot::Receiver<Late>>>,
 }
 
@@ -78,7 +82,8 @@ impl Drop for Delivery {
 }
 
 pub enum Responder {
-    Direct(Box<Request>),
+    /// A place among the requests since the last [`Backend::flush`].
+    Direct(usize),
     Parked(oneshot::Sender<Late>, Option<Delivery>),
 }
 
@@ -86,39 +91,22 @@ impl Responder {
     pub fn is_gone(&self) -> bool {
         matches!(self, Self::Parked(sender, _) if sender.is_closed())
     }
-
-    fn send(self, answer: Answer) {
-        match self {
-            Self::Parked(sender, delivery) => drop(sender.send(Late { answer, delivery })),
-            Self::Direct(request) => {
-                let headers = answer.headers().chain([("Server", "fence-issuer")]);
-                let headers = headers
-                    .filter_map(|(name, value)| Header::from_bytes(name, value).ok())
-                    .collect();
-                let length = Some(answer.body.len());
-                let response = Response::new(
-                    answer.status.into(),
-                    headers,
-                    answer.body.as_slice(),
-                    length,
-                    None,
-                );
-                let _ = request.respond(response.with_chunked_threshold(usize::MAX));
-            }
-        }
-    }
 }
+
+/// Requests in the order of their arrival, which is the only order that they can be answered in.
+type Batch = Vec<(Request, Option<Answer>)>;
 
 pub struct Backend {
     link: Arc<Link>,
+    batch: Batch,
     undelivered: (mpsc::Sender<Token>, mpsc::Receiver<Token>),
     last_slip: u64,
-    courier: mpsc::Sender<Vec<(Responder, Answer)>>,
+    courier: mpsc::Sender<Batch>,
 }
 
 /// Must be called inside the edge's runtime. The socket's name is removed on return, so nothing
 /// else can ever connect to it.
-pub fn start(connections: usize) -> anyhow::Result<(Backend, Pool)> {
+pub fn start() -> anyhow::Result<(Backend, Pipe, UnixStream)> {
     let mut folder = tempfile::Builder::new();
     folder.prefix("fence-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
     let folder = folder.tempdir().context("set TMPDIR to a folder that can be written to")?;
@@ -126,40 +114,31 @@ pub fn start(connections: usize) -> anyhow::Result<(Backend, Pool)> {
     let server = Server::http_unix(&path)
         .map_err(anyhow::Error::from_boxed)
         .context("set TMPDIR to a short path")?;
-    let mut streams: Vec<tokio::net::UnixStream> = Vec::new();
-    for _ in 0..connections {
-        let stream = connect(&server, &path)?;
-        stream.set_nonblocking(true)?;
-        streams.push(tokio::net::UnixStream::from_std(stream)?);
-    }
-    let (courier, batches) = mpsc::channel::<Vec<(Responder, Answer)>>();
+    let mut stream = std::os::unix::net::UnixStream::connect(&path)?;
+    greet(&server, &mut stream)?;
+    stream.set_nonblocking(true)?;
+    let (courier, batches) = mpsc::channel::<Batch>();
     std::thread::Builder::new()
         .name("courier".into())
-        .spawn(|| batches.into_iter().for_each(send_each))?;
-    let link =
-        Arc::new(Link { server, is_stopped: AtomicBool::new(false), parked: Mutex::default() });
-    Ok((
-        Backend { link: Arc::clone(&link), undelivered: mpsc::channel(), last_slip: 0, courier },
-        Pool::new(streams, link),
-    ))
+        .spawn(|| batches.into_iter().for_each(send))?;
+    let link = Arc::new(Link {
+        server,
+        is_stopped: false.into(),
+        unreceived: 0.into(),
+        parked: Mutex::default(),
+    });
+    let pipe = Pipe::new(Arc::clone(&link));
+    let backend =
+        Backend { link, batch: Vec::new(), undelivered: mpsc::channel(), last_slip: 0, courier };
+    Ok((backend, pipe, UnixStream::from_std(stream)?))
 }
 
-/// tiny_http can leave a connection without a thread if another arrives at the same moment. So
-/// they are made one at a time, and each must have carried a request before the next is made.
-fn connect(server: &Server, path: &std::path::Path) -> io::Result<UnixStream> {
-    let mut stream = UnixStream::connect(path)?;
+/// Waits until tiny_http has taken the connection, which it cannot do once clients have used up
+/// the descriptors. The request gets no answer.
+fn greet(server: &Server, stream: &mut impl Write) -> io::Result<()> {
     stream.write_all(b"GET / HTTP/1.1\r\n\r\n")?;
-    let request =
-        (0..HANDSHAKE_TRIES).find_map(|_| server.recv_timeout(HANDSHAKE_WAIT).transpose());
-    request.ok_or(io::ErrorKind::TimedOut)??.respond(Response::from_data([]))?;
-    let (mut answer, mut piece): (Vec<u8>, [u8; 512]) = (Vec::new(), [0; 512]);
-    while Frame::of(&answer)?.is_none_or(|frame| answer.len() < frame.end) {
-        match stream.read(&mut piece)? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            count => answer.extend_from_slice(&piece[..count]),
-        }
-    }
-    Ok(stream)
+    drop(server.recv_timeout(GREETING_WAIT)?.ok_or(io::ErrorKind::TimedOut)?.into_writer());
+    Ok(())
 }
 
 impl Backend {
@@ -167,28 +146,45 @@ impl Backend {
         self.link.is_stopped.load(Ordering::SeqCst)
     }
 
-    /// Waits up to `patience` for one request, then takes the others that are already there.
-    pub fn receive(&self, patience: Duration, most: usize) -> Vec<(Incoming, Responder)> {
-        let server = &self.link.server;
-        let first =
-            if patience.is_zero() { server.try_recv() } else { server.recv_timeout(patience) };
-        let others = std::iter::from_fn(|| server.try_recv().ok().flatten());
-        first.ok().flatten().into_iter().chain(others).take(most).map(read).collect()
+    /// Waits up to `patience` for one request, then takes the others that are already there. Each
+    /// must be answered or parked before the next [`flush`](Self::flush).
+    pub fn receive(&mut self, patience: Duration) -> Vec<(Incoming, Responder)> {
+        let mut taken: Vec<(Incoming, Responder)> = Vec::new();
+        let (server, mut patience) = (&self.link.server, patience);
+        while let Ok(Some(mut request)) =
+            if patience.is_zero() { server.try_recv() } else { server.recv_timeout(patience) }
+        {
+            let incoming = read(&mut request);
+            // Or each long request would have a round, and a sync, to itself.
+            let is_next_late = self.link.unreceived.fetch_sub(1, Ordering::SeqCst) > 1
+                && incoming.body.len() > READ_AHEAD_BYTES;
+            patience = if is_next_late { NEXT_WAIT } else { Duration::ZERO };
+            taken.push((incoming, Responder::Direct(self.batch.len())));
+            self.batch.push((request, None));
+        }
+        taken
     }
 
-    /// A round's answers. Many are sent by another thread, so that the next round can begin; for a
-    /// few, waking that thread would cost more than it saves.
-    pub fn send(&self, answers: Vec<(Responder, Answer)>) {
-        if answers.len() < COURIER_FROM {
-            send_each(answers);
-        } else if let Err(mpsc::SendError(answers)) = self.courier.send(answers) {
-            send_each(answers);
+    pub fn answer(&mut self, responder: Responder, answer: Answer) {
+        match responder {
+            Responder::Direct(place) => self.batch[place].1 = Some(answer),
+            Responder::Parked(sender, delivery) => drop(sender.send(Late { answer, delivery })),
         }
     }
 
-    /// Frees the request's connection to tiny_http, and leaves the client with the edge.
+    /// Sends a round's answers. Many are sent by another thread, so that the next round can begin;
+    /// for a few, waking that thread would cost more than it saves.
+    pub fn flush(&mut self) {
+        let batch = std::mem::take(&mut self.batch);
+        if batch.len() < COURIER_FROM {
+            send(batch);
+        } else if let Err(mpsc::SendError(batch)) = self.courier.send(batch) {
+            send(batch);
+        }
+    }
+
+    /// Lets the answers behind this request go on, and leaves its client with the edge.
     pub fn park(&mut self, responder: Responder) -> Responder {
-        let Responder::Direct(request) = responder else { return responder };
         let (sender, receiver) = oneshot::channel::<Late>();
         self.last_slip += 1;
         let slip = self.last_slip.to_string().into_bytes();
@@ -197,7 +193,7 @@ impl Backend {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .insert(slip.clone(), receiver);
-        let _ = request.respond(Response::from_data(slip).with_status_code(PARKED));
+        self.answer(responder, Answer::ok("text/plain", slip).with_status(PARKED));
         Responder::Parked(sender, None)
     }
 
@@ -215,11 +211,19 @@ impl Backend {
     }
 }
 
-fn send_each(answers: Vec<(Responder, Answer)>) {
-    answers.into_iter().for_each(|(responder, answer)| responder.send(answer));
+fn send(batch: Batch) {
+    for (request, answer) in batch {
+        let answer = answer
+            .unwrap_or_else(|| Answer::refusal(Refusal::unavailable("the store gave no answer")));
+        let headers = answer.headers().chain([("Server", "fence-issuer")]);
+        let headers = headers.filter_map(|(name, value)| Header::from_bytes(name, value).ok());
+        let (body, length) = (answer.body.as_slice(), Some(answer.body.len()));
+        let response = Response::new(answer.status.into(), headers.collect(), body, length, None);
+        let _ = request.respond(response.with_chunked_threshold(usize::MAX));
+    }
 }
 
-fn read(mut request: Request) -> (Incoming, Responder) {
+fn read(request: &mut Request) -> Incoming {
     let mut body: Vec<u8> = Vec::with_capacity(request.body_length().unwrap_or(0));
     // The edge has already sent all of it, and a body that is cut short fails as JSON.
     let _ = request.as_reader().read_to_end(&mut body);
@@ -230,7 +234,7 @@ fn read(mut request: Request) -> (Incoming, Responder) {
             .find(|header| header.field.equiv(name))
             .map(|header| header.value.to_string())
     };
-    let incoming = Incoming {
+    Incoming {
         method: match request.method() {
             tiny_http::Method::Get => "GET",
             tiny_http::Method::Post => "POST",
@@ -241,6 +245,5 @@ fn read(mut request: Request) -> (Incoming, Responder) {
         authorization: header("Authorization"),
         has_origin: header("Origin").is_some(),
         body,
-    };
-    (incoming, Responder::Direct(Box::new(request)))
+    }
 }

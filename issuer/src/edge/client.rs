@@ -10,7 +10,7 @@ use tokio::sync::oneshot::Receiver;
 use super::answer::Wire;
 use super::backend::{Delivery, Late};
 use super::framing::{self, Head};
-use super::pool::Reply;
+use super::pipe::Reply;
 use super::roster::Seat;
 use super::{Answer, Shared};
 
@@ -46,12 +46,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Client<'_, S> {
                 Ok(request) => request,
                 Err(answer) => return self.refuse(answer).await,
             };
-        let (mut wire, delivery) = match shared.pool.exchange(&request).await {
+        let (mut wire, delivery) = match shared.pipe.exchange(request).await {
             Reply::Ready(wire) => (wire, None),
-            Reply::Parked(late) => {
-                drop(request);
-                self.wait_for(late).await?
-            }
+            Reply::Parked(late) => self.wait_for(late).await?,
         };
         if head.is_head_only {
             wire.drop_body();

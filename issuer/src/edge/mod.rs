@@ -8,7 +8,7 @@ mod answer;
 mod backend;
 mod client;
 mod framing;
-mod pool;
+mod pipe;
 mod roster;
 pub mod tls;
 
@@ -20,23 +20,21 @@ pub use answer::Answer;
 use anyhow::Context;
 pub use backend::{Backend, Incoming, Responder};
 use fence_common::limits::{CONNECTIONS, SHUTDOWN_DEADLINE, TRANSFER_DEADLINE};
-use pool::Pool;
+use pipe::Pipe;
 use roster::Roster;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixStream};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_rustls::TlsAcceptor;
 
-/// Requests that can be with tiny_http at once. Each takes a thread and three descriptors.
-const POOL: usize = 96;
-/// Descriptors for the store, the logs, the keys file and the runtime.
-const RESERVED_FILES: usize = 24;
+/// Descriptors for the store, the logs, the keys file, tiny_http and the runtime.
+const RESERVED_FILES: usize = 28;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(1);
 
 /// What every connection's task shares.
 struct Shared {
-    pool: Pool,
+    pipe: Pipe,
     roster: Roster,
     tls: Option<TlsAcceptor>,
 }
@@ -44,6 +42,8 @@ struct Shared {
 pub struct Edge {
     runtime: Runtime,
     listener: TcpListener,
+    /// To tiny_http.
+    private: UnixStream,
     stop_signals: [Signal; 2],
     shared: Shared,
     most_connections: usize,
@@ -52,20 +52,20 @@ pub struct Edge {
 impl Edge {
     pub fn bind(address: SocketAddr, tls: Option<TlsAcceptor>) -> anyhow::Result<(Self, Backend)> {
         let files = raise_file_limit().saturating_sub(RESERVED_FILES);
-        let pool_size = (files / 10).clamp(1, POOL);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let _inside = runtime.enter();
         let listener = listen(address)
             .with_context(|| format!("cannot listen on {address}; give --listen another"))?;
-        let (backend, pool) =
-            backend::start(pool_size).context("cannot start the private HTTP server")?;
+        let (backend, pipe, private) =
+            backend::start().context("cannot start the private HTTP server")?;
         // Keys reload by themselves, so the SIGHUP of a `reload` only has to be survived.
         drop(signal(SignalKind::hangup())?);
         let edge = Self {
             listener,
+            private,
             stop_signals: [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?],
-            shared: Shared { pool, roster: Roster::default(), tls },
-            most_connections: files.saturating_sub(3 * pool_size).clamp(2, CONNECTIONS),
+            shared: Shared { pipe, roster: Roster::default(), tls },
+            most_connections: files.clamp(2, CONNECTIONS),
             runtime,
         };
         Ok((edge, backend))
@@ -84,22 +84,25 @@ impl Edge {
         let Self {
             runtime,
             listener,
+            private,
             stop_signals: [mut terminate, mut interrupt],
             shared,
             most_connections,
         } = self;
         let shared = Rc::new(shared);
         tokio::task::LocalSet::new().block_on(&runtime, async {
+            let for_pump = Rc::clone(&shared);
+            let pump = tokio::task::spawn_local(async move { for_pump.pipe.pump(private).await });
             let outcome = tokio::select! {
                 () = accept(&listener, &shared, most_connections) => Ok(()),
-                () = shared.pool.broken() => Err(anyhow::anyhow!("the private HTTP server has gone")),
+                error = pump => Err(anyhow::anyhow!("the private HTTP server has failed: {}", error?)),
                 _ = terminate.recv() => Ok(()),
                 _ = interrupt.recv() => Ok(()),
             };
             drop(listener);
             crate::log::info("stopping: finishing the requests in flight");
             let _ = tokio::time::timeout(SHUTDOWN_DEADLINE, shared.roster.close()).await;
-            shared.pool.stop_backend();
+            shared.pipe.stop_backend();
             outcome
         })
     }

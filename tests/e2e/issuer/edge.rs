@@ -40,6 +40,32 @@ fn bad_framing_is_refused_and_others_are_still_served() {
     }
 }
 
+/// All clients share one connection to tiny_http, so a slip in its order would hand out a proof.
+#[test]
+fn in_a_crowd_of_every_kind_of_request_each_gets_its_own_answer() {
+    let issuer = Issuer::fresh();
+    let body = |holder: &str, kind: usize| match kind % 4 {
+        0 => wanting(holder, &[holder], json!({})),
+        1 => wanting(holder, &[&format!("{holder}/{}", "long".repeat(500))], json!({})),
+        2 => wanting(holder, &[holder], json!({"wait_ms": 60_000})),
+        _ => json!({holder: 1}),
+    };
+    // More than the edge passes on at once.
+    let mut clients: Vec<Connection> = (0..400).map(|_| issuer.connect()).collect();
+    for round in 0..4 {
+        let holder = |number: usize| format!("h{round}-{number}");
+        for (number, client) in clients.iter_mut().enumerate() {
+            let body = body(&holder(number), round + number).to_string();
+            client.send(request("/v1/acquire", "", Some(&body))).unwrap();
+        }
+        for (number, client) in clients.iter_mut().enumerate() {
+            let answer = client.receive().unwrap().body;
+            let named = answer["holder"].as_str().or(answer["error"]["field"].as_str());
+            assert_eq!(named, Some(holder(number).as_str()), "{answer}");
+        }
+    }
+}
+
 #[test]
 fn an_endless_header_is_cut_off_at_the_limit() {
     let issuer = Issuer::fresh();

@@ -87,7 +87,7 @@ impl Redis {
             seen_event: 0,
         };
         match store.round(&[]) {
-            Ok(round) => crate::log::events(&round.events),
+            Ok(round) => crate::log::events(round.events),
             Err(Failure::Away(_)) => {}
             Err(Failure::Refused(cause)) => bail!("{cause}"),
         }
