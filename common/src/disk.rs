@@ -118,9 +118,12 @@ pub fn take_after(file: &File, model: &Metadata, mode_mask: u32) -> io::Result<(
 
 /// Creates a file that must not exist yet, for appending.
 pub fn create_new(path: &Path) -> io::Result<File> {
-    let folder = fs::metadata(parent_of(path))?;
+    create_after(path, &fs::metadata(parent_of(path))?, 0o666)
+}
+
+fn create_after(path: &Path, model: &Metadata, mode_mask: u32) -> io::Result<File> {
     let file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(path)?;
-    take_after(&file, &folder, 0o666)?;
+    take_after(&file, model, mode_mask)?;
     Ok(file)
 }
 
@@ -147,12 +150,25 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
 
 /// Replaces a file atomically and durably.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    replace_after(path, content, &fs::metadata(parent_of(path))?, 0o666)
+}
+
+/// As [`replace`], with a file that [takes after](take_after) `model`.
+pub fn replace_after(
+    path: &Path,
+    content: &[u8],
+    model: &Metadata,
+    mode_mask: u32,
+) -> io::Result<()> {
     let folder = parent_of(path);
     let staged = folder.join(format!(".new-{}", crate::words::random_hex()?));
-    RealDisk
-        .write(&staged, content, Flush::Now)
-        .and_then(|()| fs::rename(&staged, path))
-        .inspect_err(|_| drop(fs::remove_file(&staged)))?;
+    let write = || {
+        let mut file = create_after(&staged, model, mode_mask)?;
+        file.write_all(content)?;
+        file.sync_all()?;
+        fs::rename(&staged, path)
+    };
+    write().inspect_err(|_| drop(fs::remove_file(&staged)))?;
     RealDisk.sync_folder(folder)
 }
 

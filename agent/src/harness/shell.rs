@@ -45,6 +45,30 @@ fn word_of(node: Node<'_>, script: &str) -> String {
         .unwrap_or_else(|| text.to_owned())
 }
 
+fn words_in(node: Node<'_>, field: &str, script: &str) -> Vec<String> {
+    node.children_by_field_name(field, &mut node.walk())
+        .map(|child| word_of(child, script))
+        .collect()
+}
+
+fn children(node: Node<'_>) -> Vec<Node<'_>> {
+    node.named_children(&mut node.walk()).collect()
+}
+
+/// Those of the statement that `command` ends, which may be a list or a pipeline.
+fn redirections_of(command: Node<'_>) -> Vec<Node<'_>> {
+    let is_ended_by_it = |parent: &Node<'_>| {
+        matches!(parent.kind(), "list" | "pipeline" | "negated_command")
+            && parent.end_byte() == command.end_byte()
+    };
+    let mut parents = std::iter::successors(command.parent(), Node::parent).take(SHELL_DEPTH);
+    let statement = parents.find(|parent| !is_ended_by_it(parent));
+    statement
+        .filter(|statement| statement.kind() == "redirected_statement")
+        .map(children)
+        .unwrap_or_default()
+}
+
 impl Effects {
     fn add_script(&mut self, script: &str, depth: usize) {
         let mut parser = Parser::new();
@@ -62,67 +86,43 @@ impl Effects {
             while let Some((_, folder)) = subshells.pop_if(|(end, _)| *end <= node.start_byte()) {
                 self.folder = folder;
             }
-            let fields = |node: Node<'_>, name: &str| -> Vec<String> {
-                node.children_by_field_name(name, &mut node.walk())
-                    .map(|child| word_of(child, script))
-                    .collect()
-            };
             match node.kind() {
                 "subshell" | "command_substitution" => {
                     subshells.push((node.end_byte(), self.folder.clone()))
                 }
-                "command" => {
-                    let mut words = [fields(node, "name"), fields(node, "argument")].concat();
-                    // The grammar hangs the words that follow a redirection on that redirection.
-                    let ended_by_it =
-                        std::iter::successors(node.parent(), Node::parent).take(SHELL_DEPTH);
-                    let statement = ended_by_it
-                        .map_while(|parent| match parent.kind() {
-                            "redirected_statement" => Some(Some(parent)),
-                            "list" | "pipeline" | "negated_command"
-                                if parent.end_byte() == node.end_byte() =>
-                            {
-                                Some(None)
-                            }
-                            _ => None,
-                        })
-                        .flatten()
-                        .next();
-                    for redirect in statement.iter().flat_map(|parent| {
-                        parent.named_children(&mut parent.walk()).collect::<Vec<_>>()
-                    }) {
-                        words.extend(fields(redirect, "destination").into_iter().skip(1));
-                        let body = redirect
-                            .named_children(&mut redirect.walk())
-                            .find(|child| child.kind() == "heredoc_body");
-                        if let Some(body) = body.filter(|_| {
-                            words.first().is_some_and(|name| SHELLS.contains(&program(name)))
-                        }) {
-                            self.add_script(
-                                script.get(body.byte_range()).unwrap_or_default(),
-                                depth + 1,
-                            );
-                        }
-                    }
-                    self.add_command(&words, depth);
-                }
+                "command" => self.add_node(node, script, depth),
                 "file_redirect"
                     if node
                         .children(&mut node.walk())
                         .any(|part| matches!(part.kind(), ">" | ">>" | "&>" | "&>>" | ">|")) =>
                 {
                     self.writes.extend(
-                        fields(node, "destination").first().map(|name| self.folder.join(name)),
+                        words_in(node, "destination", script)
+                            .first()
+                            .map(|name| self.folder.join(name)),
                     );
                 }
                 _ => {}
             }
-            let children: Vec<Node<'_>> = node.named_children(&mut node.walk()).collect();
-            pending.extend(children.into_iter().rev());
+            pending.extend(children(node).into_iter().rev());
         }
         if let Some((_, folder)) = subshells.into_iter().next().filter(|_| depth > 0) {
             self.folder = folder;
         }
+    }
+
+    fn add_node(&mut self, command: Node<'_>, script: &str, depth: usize) {
+        let mut words = ["name", "argument"].map(|field| words_in(command, field, script)).concat();
+        // The grammar hangs the words that follow a redirection on that redirection.
+        for redirect in redirections_of(command) {
+            words.extend(words_in(redirect, "destination", script).into_iter().skip(1));
+            let is_shell = words.first().is_some_and(|name| SHELLS.contains(&program(name)));
+            let body = children(redirect).into_iter().find(|child| child.kind() == "heredoc_body");
+            if let Some(body) = body.filter(|_| is_shell) {
+                self.add_script(script.get(body.byte_range()).unwrap_or_default(), depth + 1);
+            }
+        }
+        self.add_command(&words, depth);
     }
 
     fn add_command(&mut self, words: &[String], depth: usize) {

@@ -72,12 +72,7 @@ impl AppIni {
         let is_ours = |line: &&str| entry(line).is_some_and(|(key, _)| key == TEMPLATE_KEY);
         let rest: String = self.text.split_inclusive('\n').filter(|line| !is_ours(line)).collect();
         let rest = rest.strip_suffix(&format!("\n[{TEMPLATE_SECTION}]\n")).unwrap_or(&rest);
-        let mut staged = tempfile::NamedTempFile::new_in(disk::parent_of(&self.path))?;
-        staged.write_all(rest.as_bytes())?;
-        disk::take_after(staged.as_file(), &self.path.metadata()?, 0o777)?;
-        staged.as_file().sync_all()?;
-        staged.persist(&self.path)?;
-        Ok(())
+        Ok(disk::replace_after(&self.path, rest.as_bytes(), &self.path.metadata()?, 0o777)?)
     }
 }
 

@@ -1,12 +1,10 @@
 use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
-use fence_common::disk::{self, Disk, RealDisk};
 use fence_common::limits::MARKS_LOCK_WAIT;
 use fence_common::words::random_hex;
-use fence_common::{Holder, Refusal};
+use fence_common::{Holder, Refusal, disk};
 
 use crate::keys::{self, Entry, Role, ScopePattern};
 
@@ -32,7 +30,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         .with_context(|| format!("cannot open the folder of {}", path.display()))?;
     disk::lock(&folder, MARKS_LOCK_WAIT)?;
     let before = match path.exists() {
-        true => fence_common::disk::read_text(&path).map_err(anyhow::Error::msg)?,
+        true => disk::read_text(&path).map_err(anyhow::Error::msg)?,
         false => format!(
             "# Hashes of the issuer's keys. To withdraw a key, delete its table.\nversion = {}\n",
             keys::VERSION
@@ -53,17 +51,11 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let after = format!("{}\n\n[[key]]\n{entry}", before.trim_end());
     keys::parse(&after, &path)?;
     // Replaced whole, so that a running issuer never reads half of it. Hashes are no secret.
-    let write = || -> std::io::Result<()> {
-        let mut staged = tempfile::NamedTempFile::new_in(disk::parent_of(&path))?;
-        staged.write_all(after.as_bytes())?;
-        match path.metadata() {
-            Ok(old) => disk::take_after(staged.as_file(), &old, 0o777)?,
-            Err(_) => disk::take_after(staged.as_file(), &folder.metadata()?, 0o644)?,
-        }
-        staged.as_file().sync_all()?;
-        staged.persist(&path)?;
-        RealDisk.sync_folder(disk::parent_of(&path))
+    let (model, mode_mask) = match path.metadata() {
+        Ok(old) => (old, 0o777),
+        Err(_) => (folder.metadata()?, 0o644),
     };
-    write().with_context(|| format!("cannot write {}", path.display()))?;
+    disk::replace_after(&path, after.as_bytes(), &model, mode_mask)
+        .with_context(|| format!("cannot write {}", path.display()))?;
     Ok(super::print(&key)?)
 }
