@@ -26,7 +26,7 @@ const FORMAT_FILE: &str = "FORMAT";
 const FORMAT_NAME: &str = "git-fence marks";
 const STAGED_PREFIX: &str = ".new-";
 /// Stands from before a rename until the folder has been synced. A writer that is killed in between
-/// leaves it behind, which tells the next one that a mark it has read may not be durable yet.
+/// leaves it behind, which tells the next one that a mark's name may not be durable yet.
 const UNSYNCED_FILE: &str = ".unsynced";
 /// From this many marks on, one sync of the file system is cheaper than one for each file. Below it
 /// that is a gamble, since it also waits for whatever else the server has written.
@@ -144,8 +144,7 @@ impl<D: Disk> Locked<'_, D> {
         self.marks.get(resource)
     }
 
-    /// Stores `marks` as they are: comparing tokens is the caller's part. Afterwards they are
-    /// durable, and so is every mark that was read under this lock.
+    /// Stores `marks` as they are: comparing tokens is the caller's part. Afterwards they are durable.
     pub fn put(&self, marks: &[Mark]) -> Result<(), Error> {
         let Marks { folder, disk } = self.marks;
         let unsynced = folder.join(UNSYNCED_FILE);
@@ -157,7 +156,8 @@ impl<D: Disk> Locked<'_, D> {
             }
             if disk.exists(&unsynced)? {
                 disk.sync_folder(folder)?;
-                disk.remove(&unsynced)?;
+                // If it stays, it only costs the next writer a sync.
+                let _ = disk.remove(&unsynced);
             }
             Ok(())
         };

@@ -187,11 +187,11 @@ fn power_loss_at_any_step_keeps_what_was_acknowledged() {
 }
 
 #[test]
-fn what_a_killed_writer_left_is_durable_once_the_next_has_relied_on_it() {
+fn a_mark_is_durable_even_if_the_writer_before_was_killed_after_its_rename() {
     let (_temp, real) = store();
     let batch = |token| [mark(b"refs/heads/x", token), mark(b"refs/heads/y", token)];
-    // An equal token changes nothing, and a higher one rewrites the file where it lies.
-    for (next, token) in [(vec![], 34), (vec![mark(b"refs/heads/x", 35)], 35)] {
+    // The next writer rewrites the file where it lies, which by itself syncs no name.
+    for token in [34, 35] {
         let disk = LossyDisk { operations_left: Cell::new(usize::MAX), ..LossyDisk::default() };
         let marks = Marks::open_on(&disk, real.folder()).unwrap();
         let (locked, path) = (marks.lock(WAIT).unwrap(), marks.path_of(&batch(1)[0].resource));
@@ -204,7 +204,7 @@ fn what_a_killed_writer_left_is_durable_once_the_next_has_relied_on_it() {
             }
         }
         disk.operations_left.set(usize::MAX);
-        locked.put(&next).unwrap();
+        locked.put(&[mark(b"refs/heads/x", token)]).unwrap();
         assert_eq!(disk.after_reboot(&path), [token; 2]);
     }
 }

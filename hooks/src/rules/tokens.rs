@@ -94,7 +94,8 @@ pub fn combine(faults: Vec<Refusal>) -> Result<(), Refusal> {
     Err(refusal)
 }
 
-/// The marks that must change for `writes`, which have passed [`judge`], to land.
+/// The marks that must be durable for `writes`, which have passed [`judge`], to land. That includes
+/// those that are unchanged: one whose writer died in a failed write may be only in the page cache.
 pub fn raised(writes: &[Write], claim: &Claim, now: Timestamp) -> Vec<Mark> {
     let raise = |write: &Write| {
         let mut mark = match &write.mark {
@@ -105,7 +106,7 @@ pub fn raised(writes: &[Write], claim: &Claim, now: Timestamp) -> Vec<Mark> {
             },
         };
         mark.history = write.history.clone();
-        (write.mark.as_ref() != Some(&mark)).then_some(mark)
+        mark
     };
-    writes.iter().filter(|write| claim.covers(&write.resource)).filter_map(raise).collect()
+    writes.iter().filter(|write| claim.covers(&write.resource)).map(raise).collect()
 }

@@ -47,12 +47,13 @@ pub fn work(world: &World, number: usize) {
 impl Agent<'_> {
     fn take_a_turn(&mut self, number: u64) -> Option<()> {
         let (world, branch) = (self.world, self.branch);
-        let began = world.now();
+        let (epoch, began) = (world.epoch.load(Ordering::SeqCst), world.now());
         let (grant, lease) = self.acquire()?;
         let ended = world.now();
         let outcome = self.write(number, &grant);
-        let granted =
-            Granted { branch, token: grant.token, began, ended, lease, released: world.now() };
+        let released = world.now();
+        let lease = lease.filter(|_| epoch % 2 == 0 && epoch == world.epoch.load(Ordering::SeqCst));
+        let granted = Granted { branch, token: grant.token, began, ended, lease, released };
         world.history.lock().unwrap().grants.push(granted);
         self.release(&grant);
         outcome
@@ -112,8 +113,7 @@ impl Agent<'_> {
             );
             let grant = self.post("acquire", &body)?;
             let lease = grant["granted_at_ms"].as_u64()?..grant["expires_at_ms"].as_u64()?;
-            // A failover ends grants early.
-            return Some((Grant::from(&grant), Some(lease).filter(|_| !self.world.run.redis)));
+            return Some((Grant::from(&grant), Some(lease)));
         }
         let ttl = format!("--ttl={lease_ms}ms");
         let ran = self.run(self.clone.command(&[

@@ -57,6 +57,8 @@ struct World {
     history: Mutex<History>,
     clock: AtomicU64,
     is_over: AtomicBool,
+    /// Odd during a failover of Redis, which ends grants early.
+    epoch: AtomicU64,
     /// For each agent: the command that it is running, or 0.
     commands: Vec<AtomicU64>,
 }
@@ -108,6 +110,7 @@ impl Run {
             history: Mutex::default(),
             clock: AtomicU64::new(0),
             is_over: AtomicBool::new(false),
+            epoch: AtomicU64::new(0),
             commands: (0..agents).map(|_| AtomicU64::new(0)).collect(),
         };
         let faults = std::thread::scope(|scope| {

@@ -20,7 +20,12 @@ pub fn wreak(world: &World, servers: &mut Servers) -> BTreeMap<&'static str, usi
             70..85 => servers.relay.drop_a_reply(),
             85..91 => servers.kill_the_issuer(),
             91..96 => servers.fill_the_disk(),
-            _ => servers.fail_redis_over(),
+            _ => {
+                world.epoch.fetch_add(1, Ordering::SeqCst);
+                let fault = servers.fail_redis_over();
+                world.epoch.fetch_add(1, Ordering::SeqCst);
+                fault
+            }
         };
         if let Some(fault) = fault {
             *thrown.entry(fault).or_default() += 1;
