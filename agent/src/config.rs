@@ -25,11 +25,19 @@ impl Issuer {
     pub fn client(&self, deadline: Duration) -> Result<Client, Refusal> {
         // The environment wins, so that a holder can follow an issuer that has moved.
         let moved: Option<IssuerUrl> = variable("FENCE_ISSUER").and_then(|url| url.parse().ok());
-        let (key_file, ca_file) = (self.key_file.as_deref(), self.ca_file.as_deref());
+        let [key_file, ca_file] =
+            [("FENCE_KEY_FILE", &self.key_file), ("FENCE_CA_FILE", &self.ca_file)].map(
+                |(name, saved)| {
+                    let given = variable(name)
+                        .map(PathBuf::from)
+                        .filter(|_| moved.as_ref().is_some_and(|url| *url != self.url));
+                    given.or(saved.clone())
+                },
+            );
         Client::new(client::Options {
             url: moved.as_ref().unwrap_or(&self.url),
-            key_file,
-            ca_file,
+            key_file: key_file.as_deref(),
+            ca_file: ca_file.as_deref(),
             deadline,
         })
     }

@@ -15,6 +15,7 @@ use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 
 use crate::disk::read_at_most;
 use crate::limits::{ANSWER_BYTES, PAGE_MAX, SETTINGS_BYTES};
+use crate::text::clipped;
 use crate::wire::{self, ErrorBody, EventsPage, Grant, Lease, LeasesPage};
 use crate::{Code, Malformed, Refusal, Scope};
 
@@ -178,7 +179,13 @@ impl Client {
         };
         let (status, body) = exchange().map_err(|error| match error {
             ureq::Error::Timeout(_) => self.failed(&format!("did not answer within {deadline:?}")),
-            ureq::Error::Io(error) => self.failed(&format!("cannot be reached: {error}")),
+            error if error.to_string().contains("invalid peer certificate") => {
+let why = error.to_string();
+let why = clipped(why.split_once("certificate: ").map_or(&why, |(_, why)| why), 120);
+self.failed(&format!("has a certificate that is not trusted: {why}")).with_remedy(
+"Name the CA that signed it, by FENCE_CA_FILE or the hook's issuer-ca-file. The issuer's own certificate must say CA:FALSE.")
+}
+ureq::Error::Io(error) => self.failed(&format!("cannot be reached: {error}")),
             other => self.failed(&format!("gave no usable answer: {other}")),
         })?;
         let nonsense =

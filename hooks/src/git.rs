@@ -41,6 +41,12 @@ impl Account {
         command
     }
 
+    pub fn can_read(&self, file: &Path) -> bool {
+        let mut test = self.command("/bin/sh");
+        start(test.args(["-c", r#"test -r "$0""#]).arg(file))
+            .is_ok_and(|test| test.status.success())
+    }
+
     pub fn git(&self) -> Command {
         self.command("git")
     }

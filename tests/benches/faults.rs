@@ -39,7 +39,7 @@ fn main() {
     let mut groups = vec![
         lossy
             .map(|(pusher, connected)| Run {
-                pushes: (pushes as usize).div_ceil(5),
+                pushes: (pushes as usize).div_ceil(2),
                 ..run(pusher, connected, false)
             })
             .to_vec(),

@@ -207,8 +207,9 @@ fn request_grant(
         first => first,
     };
     last.map_err(|refusal| match refusal.code {
-        Code::Held => refusal
-            .with_remedy("Do not write to it. Do other work, or acquire again with a longer wait."),
+        Code::Held if refusal.facts.holder.as_ref() == Some(&request.holder) => refusal.with_remedy(
+"That is your own name, in another work tree or another agent. Do not write to it. Release it there, or wait."),
+Code::Held => refusal.with_remedy("Do not write to it. Do other work, or acquire again with a longer wait."),
         _ => refusal,
     })
 }

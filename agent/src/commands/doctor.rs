@@ -1,4 +1,4 @@
-use fence_common::wire::{PROBE_REFS, TOKEN_OPTION};
+use fence_common::wire::{PROBE_NOT_ENFORCED, PROBE_REFS, PROBE_SCOPE, TOKEN_OPTION};
 use fence_common::{Code, Failure, Refusal};
 use serde_json::json;
 
@@ -26,7 +26,7 @@ pub fn run(session: &Session) -> anyhow::Result<Report> {
         (
             "remote",
             remote.map_or(Ok("none, so only files and databases can be fenced".into()), |remote| {
-                probe(session, &remote)
+                probe(session, &config, &remote)
             }),
         ),
         (
@@ -69,7 +69,7 @@ pub fn run(session: &Session) -> anyhow::Result<Report> {
 }
 
 /// Deletes a ref that does not exist, which the hook answers with FENCED.
-fn probe(session: &Session, remote: &Remote<'_>) -> anyhow::Result<String> {
+fn probe(session: &Session, config: &Config, remote: &Remote<'_>) -> anyhow::Result<String> {
     remote.heads()?;
     let (option, refspec) = (format!("{TOKEN_OPTION}=1"), format!(":{PROBE_REFS}test"));
     let output = git::start(&mut session.tree.command(&[
@@ -83,7 +83,20 @@ fn probe(session: &Session, remote: &Remote<'_>) -> anyhow::Result<String> {
     ]))?;
     let said = Said::from(output);
     let finding = match said.refusal() {
-        Some(refusal) if refusal.code == Code::Fenced => "runs the hook",
+        Some(Refusal { code: Code::Fenced, details, .. }) => {
+            let (ours, theirs) =
+                (config.scope()?, details.iter().find_map(|line| line.strip_prefix(PROBE_SCOPE)));
+            if let Some(theirs) = theirs.filter(|theirs| *theirs != ours.as_str()) {
+                let problem =
+                    format!("yours is {ours}, and the hook on {} expects {theirs}", remote.name);
+                let remedy = format!("Run `git config fence.scope {}`.", shlex::try_quote(theirs)?);
+                return Err(Refusal::invalid("scope", problem).with_remedy(remedy).into());
+            }
+            match details.iter().any(|line| line == PROBE_NOT_ENFORCED) {
+                true => "runs the hook, but it is set to refuse nothing",
+                false => "runs the hook",
+            }
+        }
         Some(refusal) => return Err(refusal.into()),
         None if said.is_ok || said.lacks_push_options() => {
             "has no hook: only `git fence push` is protected, by the recorded tip and the issuer's check"

@@ -2,7 +2,7 @@
 //! only on the tip that this holder recorded.
 
 use anyhow::{Context, bail};
-use fence_common::wire::{DISCARD_OPTION, PROOF_OPTION, TOKEN_OPTION};
+use fence_common::wire::{DISCARD_OPTION, PROOF_OPTION, RECEIPT, TOKEN_OPTION};
 use fence_common::{Code, Refusal, Resource};
 use serde_json::json;
 
@@ -217,16 +217,23 @@ impl Push<'_> {
     }
 
     fn report(&self, said: &Said) -> Report {
-        let has = |start: &str| said.server_lines().any(|line| line.starts_with(start));
-        let (protection, how) = if has("git-fence (connected)") {
+        let has = |mode: &str| {
+            said.server_lines().any(|line| line.starts_with(&format!("{RECEIPT}{mode})")))
+        };
+        let (protection, how) = if has("connected") {
             (
                 "connected",
                 "Protected by the remote's hook, which checked your grant with the issuer.",
             )
-        } else if has("git-fence (standalone)") {
+        } else if has("standalone") {
             (
                 "standalone",
                 "Protected by the remote's hook, by the recorded tip and by the issuer's check.",
+            )
+        } else if has("warn only") {
+            (
+                "recorded-tip",
+                "The remote's hook only warns. The push was protected by the recorded tip and the issuer's check.",
             )
         } else if said.is_up_to_date() || !said.is_ok {
             ("unknown", "The remote already has this commit.")
@@ -247,7 +254,7 @@ impl Push<'_> {
             how.to_owned(),
         ];
         let others =
-            said.server_lines().filter(|line| !line.is_empty() && !line.starts_with("git-fence ("));
+            said.server_lines().filter(|line| !line.is_empty() && !line.starts_with(RECEIPT));
         lines.extend(others.map(|line| format!("remote: {line}")));
         Report::new(
             json!({"ref": self.branch, "commit": self.commit, "token": self.held.token, "protection": protection}),

@@ -18,3 +18,9 @@ pub const PROOF_OPTION: &str = "fence-proof";
 pub const DISCARD_OPTION: &str = "fence-discard";
 /// The hook refuses every push beneath this ref as FENCED, to show that it is running.
 pub const PROBE_REFS: &str = "refs/fence-probe/";
+/// Lines in the answer to a probe: the hook would refuse no real push; the scope that it expects.
+pub const PROBE_NOT_ENFORCED: &str =
+    "Real pushes are not refused: `warn` is on, or the fence is off here.";
+pub const PROBE_SCOPE: &str = "Scope: ";
+/// What a push's receipt starts with, before the mode.
+pub const RECEIPT: &str = "git-fence (";

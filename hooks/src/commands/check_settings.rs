@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::Report;
 use super::location::Location;
+use crate::git::Account;
 use crate::settings::Settings;
 
 #[derive(Debug, clap::Args)]
@@ -34,6 +35,11 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
         settings = Settings::parse(&text, target).map_err(invalid)?;
     }
     settings.require_usable_files().map_err(invalid)?;
+    if let Some(target) = &target {
+        settings
+            .require_readable_by(&Account::owner_of(disk::parent_of(target))?)
+            .map_err(invalid)?;
+    }
     let mut lines = vec![format!("{} is sound.", file.display())];
     if let Some(target) = &target {
         disk::replace(target, text.as_bytes())

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use fence_common::limits::{CHECK_DEADLINE, REFS_PER_PUSH, RESOURCE_BYTES, WRITES_PER_CHECK};
 use fence_common::marks::Error;
 use fence_common::text::listed;
-use fence_common::wire::{Check, Lease, Marked};
+use fence_common::wire::{Check, Lease, Marked, RECEIPT};
 use fence_common::{Code, Proof, Refusal, Resource, Scope, Token};
 
 use super::input::{self, Input};
@@ -50,7 +50,7 @@ fn decide(push: &Push<'_>, input: Input) -> Result<(), Refusal> {
         Ok(()) => {
             if let Some(claim) = &claim {
                 push.log(Outcome::Passed, &survey.writes, Some(claim), None);
-                say(&receipt(claim, &survey.writes));
+                say(&receipt(claim, &survey.writes, push.rules.warn));
             }
         }
         Err(refusal) => {
@@ -193,13 +193,17 @@ fn leave_note(push: &Push<'_>, survey: &Survey<'_>, summary: Summary) -> Result<
 }
 
 /// Tells the pusher that a fence is there, which a silent server cannot.
-fn receipt(claim: &Claim, writes: &[Write]) -> String {
+fn receipt(claim: &Claim, writes: &[Write], only_warns: bool) -> String {
     let covered = writes.iter().map(|write| &write.resource).filter(|name| claim.covers(name));
     let covered: Vec<&Resource> = covered.collect();
-    let mode = if claim.granted.is_some() { "connected" } else { "standalone" };
+    let mode = match claim.granted {
+        _ if only_warns => "warn only",
+        Some(_) => "connected",
+        None => "standalone",
+    };
     let what = match covered.as_slice() {
         [] => "covers nothing in this push".to_owned(),
         names => format!("passes for {}", listed(names, 3)),
     };
-    format!("git-fence ({mode}): token {} {what}.", claim.token)
+    format!("{RECEIPT}{mode}): token {} {what}.", claim.token)
 }

@@ -13,7 +13,7 @@ use std::path::Path;
 
 use fence_common::limits::{CHECK_DEADLINE, MARKS_LOCK_WAIT};
 use fence_common::marks::{Error, Mark, Marks};
-use fence_common::wire::PROBE_REFS;
+use fence_common::wire::{PROBE_NOT_ENFORCED, PROBE_REFS, PROBE_SCOPE};
 use fence_common::{Code, Refusal, Timestamp, Token, disk, words};
 
 use super::input::Input;
@@ -39,7 +39,12 @@ pub fn answer(invocation: &Invocation<'_>, input: &Input) -> Result<(), Refusal>
         return Ok(());
     };
     let Some(settings) = push::load_settings(invocation)? else { return Ok(()) };
-    let rules = settings.default_rules();
+    // The installer's push does not come through the forge, and names no repository.
+    let repository =
+        invocation.stub.forge.identify(&invocation.git_dir).map(|who| who.repository.name);
+    let rules = repository
+        .as_ref()
+        .map_or_else(|| settings.default_rules(), |name| settings.rules_for(name));
     rules.client(CHECK_DEADLINE)?;
     let planted = Mark::new(name.clone(), Token::new(2).unwrap_or(Token::MAX), Timestamp::now());
     let mut write = Write::new(name.clone(), true);
@@ -48,7 +53,15 @@ pub fn answer(invocation: &Invocation<'_>, input: &Input) -> Result<(), Refusal>
         MarksMode::None => Some(planted),
     };
     let claim = options::from_environment()?.token.map(Claim::unchecked);
-    tokens::judge(&[write], claim.as_ref())?;
+    tokens::judge(&[write], claim.as_ref()).map_err(|mut refusal| {
+        let scope =
+            rules.scope.or_else(|| repository?.parse().ok()).filter(|_| rules.issuer.is_some());
+        refusal.details.extend(scope.map(|scope| format!("{PROBE_SCOPE}{scope}")));
+        refusal
+            .details
+            .extend((rules.warn || !rules.enabled).then(|| PROBE_NOT_ENFORCED.to_owned()));
+        refusal
+    })?;
     Err(Refusal::invalid(name.as_str(), "this name is kept for the fence's self-test"))
 }
 

@@ -16,6 +16,8 @@ pub use patterns::{GuardedPath, NameGlob, RefGlob};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+use crate::git::Account;
+
 const VERSION: i64 = 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -119,6 +121,17 @@ impl Settings {
     pub fn require_usable_files(&self) -> Result<(), String> {
         let load = |rules: Rules| rules.client(Duration::ZERO).map(drop);
         self.all_rules().try_for_each(load).map_err(|refusal| refusal.cause)
+    }
+
+    /// Root can read a key that the hook cannot, and every push with a token would then be refused.
+    pub fn require_readable_by(&self, account: &Account) -> Result<(), String> {
+        let files = self
+            .all_rules()
+            .filter(|rules| rules.issuer.is_some())
+            .flat_map(|rules| [rules.issuer_key_file, rules.issuer_ca_file]);
+        files.flatten().find(|file| !account.can_read(file)).map_or(Ok(()), |file| {
+Err(format!("the server's account (uid {}) cannot read {}; give it that file, and a way to its folder", account.uid, file.display()))
+})
     }
 
     /// The top of the file, then every `[[repository]]` that matches `name`, in order.

@@ -36,10 +36,10 @@ pub fn caller(request: &Incoming, roles: &[Role], keys: Option<&Keys>) -> Result
         return Err(denied(cause, remedy).with_status(401));
     };
     if !roles.contains(&caller.role) {
-        return Err(denied(
-            "this key's role does not allow that",
-            "Use a key of the right role: agent, hook or admin.",
-        ));
+        let names: Vec<String> =
+            roles.iter().map(|role| format!("{role:?}").to_lowercase()).collect();
+        let remedy = format!("Use a key with the role {}.", names.join(" or "));
+        return Err(denied("this key's role does not allow that", &remedy));
     }
     Ok(caller.clone())
 }

@@ -215,3 +215,20 @@ fn a_shared_repository_needs_a_program_that_all_can_reach() {
         .fails("keeps them from running the hook");
     remote.clone_as("a").write((), "x").ok();
 }
+
+#[test]
+fn a_key_that_the_servers_account_cannot_read_is_never_put_in_use() {
+    let remote = Remote::plain(&[]);
+    let sandbox = &remote.sandbox;
+    sandbox.give_away("shop.git");
+    sandbox.installer(&["--bare", "shop.git"]).run().ok();
+    let before = sandbox.read("shop.git/fence/settings.toml");
+    sandbox.shell("echo fence_secret >hook.key; chmod 0 hook.key").run().ok();
+    let options = ["--issuer", "http://127.0.0.1:1", "--issuer-key-file", "hook.key"];
+    remote.admin("install", &options).refused("INVALID").says("cannot read").says("hook.key");
+    let key = sandbox.at("hook.key");
+    sandbox
+        .write("edited", format!("{before}issuer = '{}'\nissuer-key-file = '{key}'\n", options[1]));
+    remote.admin("check-settings", &["edited", "--apply"]).refused("INVALID").says("cannot read");
+    assert_eq!(sandbox.read("shop.git/fence/settings.toml"), before);
+}

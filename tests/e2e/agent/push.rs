@@ -235,3 +235,38 @@ fn releasing_does_not_hide_a_takeover() {
     team.a.fence("run db/migrations -- true").refused("FENCED");
     team.a.fence("acquire db/migrations").says("Changed in db/migrations").ok();
 }
+
+#[test]
+fn a_hook_that_only_warns_is_not_called_protection() {
+    let team = Team::connected();
+    team.a.fence("doctor").says("runs the hook").omits("refuse nothing").ok();
+    team.remote.admin("install", &["--warn"]).says("would refuse").ok();
+    team.a.fence("doctor").says("runs the hook, but it is set to refuse nothing").ok();
+    team.a.fence("acquire").ok();
+    team.a.clone.commit("file");
+    team.a.fence("push").says("only warns").omits("Protected by").ok();
+}
+
+#[test]
+fn doctor_names_a_scope_that_the_hook_would_refuse() {
+    let team = Team::connected();
+    team.a.clone.git(&["config", "fence.scope", "other"]);
+    team.a.fence("doctor").fails("yours is other, and the hook on origin expects shop");
+}
+
+#[test]
+fn a_holder_follows_its_issuer_to_a_new_address_with_a_new_key_and_ca() {
+    let mut team = Team::without_a_hook();
+    team.a.fence("acquire").ok();
+    team.issuer.process.kill();
+    let sandbox = &team.remote.sandbox;
+    sandbox.make_certificates();
+    fence_tests::Issuer::keygen(sandbox, "agent", "*");
+    let options = "--data issuer --keys keys.toml --tls-cert tls.pem --tls-key tls.key";
+    let moved = fence_tests::Issuer::start(sandbox, &options.split(' ').collect::<Vec<_>>());
+    team.a.environment.push(("FENCE_ISSUER", moved.url.replace("http:", "https:")));
+    team.a.fence("status").refused("UNAVAILABLE").says("not trusted").says("FENCE_CA_FILE");
+    team.a.environment.push(("FENCE_CA_FILE", sandbox.at("ca.pem")));
+    team.a.environment.push(("FENCE_KEY_FILE", sandbox.at("agent.key")));
+    team.a.fence("status").says("token 33").ok();
+}

@@ -32,7 +32,7 @@ impl Job<'_> {
     pub fn install(&mut self, options: &edit::Options, record: &Record) -> anyhow::Result<Report> {
         let sites = self.server.sites()?;
         let is_first = sites.iter().all(|site| site.installed().is_none());
-        let (text, settings) = new_settings(options, &self.state.settings_file())?;
+        let (text, settings) = self.checked_settings(options)?;
         self.require_marks_not_lost(&sites)?;
         self.server.prepare(&mut self.changes)?;
         self.prepare_state(&text, record)?;
@@ -61,10 +61,21 @@ impl Job<'_> {
         problems.extend(doctor::coverage(self.server, &self.state, &sites)?);
         let mut closing = self.summary(&settings);
         closing.push(match problems.len() {
+            0 if settings.default_rules().warn => {
+                "Proved: the hook runs, and would refuse a stale token.".to_owned()
+            }
             0 => "Proved: a push with a stale token was refused as FENCED.".to_owned(),
             _ => "The fence does NOT cover everything yet.".to_owned(),
         });
         Ok(report(&self.changes, closing, &problems))
+    }
+
+    fn checked_settings(&self, options: &edit::Options) -> anyhow::Result<(String, Settings)> {
+        let (text, settings) = new_settings(options, &self.state.settings_file())?;
+        settings
+            .require_readable_by(self.server.account())
+            .map_err(|problem| Refusal::invalid("settings", problem))?;
+        Ok((text, settings))
     }
 
     /// Hooks with no state folder behind them are a partial restore, not a new installation.
@@ -89,7 +100,7 @@ impl Job<'_> {
         record: &Record,
         tar: &Path,
     ) -> anyhow::Result<Report> {
-        let (text, settings) = new_settings(options, &self.state.settings_file())?;
+        let (text, settings) = self.checked_settings(options)?;
         self.prepare_state(&text, record)?;
         let mut closing: Vec<String> = Vec::new();
         if !self.changes.is_dry_run {
