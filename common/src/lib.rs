@@ -11,6 +11,7 @@ pub mod client;
 pub mod disk;
 pub mod limits;
 pub mod marks;
+pub mod process;
 pub mod refusal;
 pub mod text;
 pub mod time;

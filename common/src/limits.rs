@@ -74,7 +74,14 @@ pub const SETTINGS_BYTES: usize = MIB;
 /// For a push with a token. One without is bounded only by `HOOK_INPUT_BYTES`.
 pub const REFS_PER_PUSH: usize = 100_000;
 pub const HOOK_INPUT_BYTES: usize = 256 * MIB;
+/// Paths or globs under one key of the settings or the rules file.
 pub const GUARDED_PATHS: usize = 64;
+/// Paths that globs match among what one update changes.
+pub const MATCHED_PATHS: usize = 10_000;
+/// The size of `.git-fence.toml`.
+pub const RULES_FILE_BYTES: usize = 64 * KIB;
+/// How long after its last commit a branch still counts as open, unless `idle-after` is set.
+pub const IDLE_AFTER_DEFAULT: Duration = Duration::from_secs(14 * 24 * 3600);
 pub const TRUNKS: usize = 256;
 /// The largest commit, tag or tree that path and history rules will read.
 pub const OBJECT_BYTES: usize = 32 * MIB;

@@ -22,6 +22,8 @@ pub enum Code {
     NoLease,
     /// The API key is missing, wrong or not allowed this.
     Denied,
+    /// The work must take in someone else's first. The grant stays good.
+    Behind,
 }
 
 impl Code {
@@ -33,6 +35,7 @@ impl Code {
             Self::Unavailable => "UNAVAILABLE",
             Self::NoLease => "NO-LEASE",
             Self::Denied => "DENIED",
+            Self::Behind => "BEHIND",
         }
     }
 
@@ -44,6 +47,7 @@ impl Code {
             Self::Unavailable => 5,
             Self::NoLease => 6,
             Self::Denied => 7,
+            Self::Behind => 8,
         }
     }
 
@@ -52,7 +56,7 @@ impl Code {
         match self {
             Self::Invalid => 400,
             Self::Fenced => 410,
-            Self::Held => 409,
+            Self::Held | Self::Behind => 409,
             Self::Unavailable => 503,
             Self::NoLease | Self::Denied => 403,
         }
