@@ -1,15 +1,13 @@
 //! Compare-and-swap on a shared file.
 
 use std::fs::File;
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::ErrorKind;
 use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Context, bail};
-use fence_common::disk::{self, Disk, RealDisk};
 use fence_common::limits::{MARKS_LOCK_WAIT, SHARED_FILE_BYTES};
-use fence_common::{Code, Malformed, Refusal};
+use fence_common::{Code, Malformed, Refusal, disk};
 use sha2::{Digest, Sha256};
 
 use crate::git::resolved;
@@ -95,22 +93,6 @@ fn swap(path: &Path, expected: &Version, content: &[u8]) -> anyhow::Result<bool>
     if Version::of(read(path)?.as_deref()) != *expected {
         return Ok(false);
     }
-    replace(path, content).with_context(cannot)?;
+    disk::replace_keeping_mode(path, content).with_context(cannot)?;
     Ok(true)
-}
-
-/// Atomically and durably, keeping the file's mode.
-pub fn replace(path: &Path, content: &[u8]) -> std::io::Result<()> {
-    let folder = disk::parent_of(path);
-    let mut staged = tempfile::Builder::new()
-        .prefix(".fence-")
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(folder)?;
-    if let Ok(old) = path.metadata() {
-        disk::take_after(staged.as_file(), &old, 0o7777)?;
-    }
-    staged.write_all(content)?;
-    staged.as_file().sync_all()?;
-    staged.persist(path)?;
-    RealDisk.sync_folder(folder)
 }

@@ -9,7 +9,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use ureq::http::{Request, Uri, header};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
-
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 
@@ -18,6 +17,9 @@ use crate::limits::{ANSWER_BYTES, PAGE_MAX, SETTINGS_BYTES};
 use crate::text::clipped;
 use crate::wire::{self, ErrorBody, EventsPage, Grant, Lease, LeasesPage};
 use crate::{Code, Malformed, Refusal, Scope};
+
+const HOW_TO_TRUST: &str = "Name the CA that signed it, by FENCE_CA_FILE or the hook's \
+    issuer-ca-file. The issuer's own certificate must say CA:FALSE.";
 
 /// Where an issuer listens: `http://` or `https://`, a host, and perhaps a path before `/v1`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
@@ -143,7 +145,9 @@ impl Client {
     ) -> Result<A, Refusal> {
         let mut query = form_urlencoded::Serializer::new(String::new());
         query.extend_pairs(scope.map(|scope| ("scope", scope.as_str())));
-        query.extend_pairs(Some((direction, cursor.to_string())).filter(|_| cursor > 0));
+        if cursor > 0 {
+            query.append_pair(direction, &cursor.to_string());
+        }
         query.append_pair("limit", &PAGE_MAX.to_string());
         let request = Request::get(format!("{}/v1/{route}?{}", self.url, query.finish()));
         self.send(request, (), self.deadline)
@@ -177,17 +181,7 @@ impl Client {
                 response.body_mut().with_config().limit(ANSWER_BYTES as u64).read_to_vec()?;
             Ok((response.status().as_u16(), body))
         };
-        let (status, body) = exchange().map_err(|error| match error {
-            ureq::Error::Timeout(_) => self.failed(&format!("did not answer within {deadline:?}")),
-            error if error.to_string().contains("invalid peer certificate") => {
-let why = error.to_string();
-let why = clipped(why.split_once("certificate: ").map_or(&why, |(_, why)| why), 120);
-self.failed(&format!("has a certificate that is not trusted: {why}")).with_remedy(
-"Name the CA that signed it, by FENCE_CA_FILE or the hook's issuer-ca-file. The issuer's own certificate must say CA:FALSE.")
-}
-ureq::Error::Io(error) => self.failed(&format!("cannot be reached: {error}")),
-            other => self.failed(&format!("gave no usable answer: {other}")),
-        })?;
+        let (status, body) = exchange().map_err(|error| self.unanswered(&error, deadline))?;
         let nonsense =
             || self.failed(&format!("answered HTTP {status}, but not as an issuer does"));
         if status == 200 {
@@ -199,6 +193,21 @@ ureq::Error::Io(error) => self.failed(&format!("cannot be reached: {error}")),
             return Err(nonsense());
         }
         Err(refusal)
+    }
+
+    /// Says why a request got no answer.
+    fn unanswered(&self, error: &ureq::Error, deadline: Duration) -> Refusal {
+        let text = error.to_string();
+        match error {
+            ureq::Error::Timeout(_) => self.failed(&format!("did not answer within {deadline:?}")),
+            _ if text.contains("invalid peer certificate") => {
+                let why = text.split_once("certificate: ").map_or(text.as_str(), |(_, why)| why);
+                let how = format!("has a certificate that is not trusted: {}", clipped(why, 120));
+                self.failed(&how).with_remedy(HOW_TO_TRUST)
+            }
+            ureq::Error::Io(error) => self.failed(&format!("cannot be reached: {error}")),
+            _ => self.failed(&format!("gave no usable answer: {text}")),
+        }
     }
 
     fn failed(&self, how: &str) -> Refusal {

@@ -160,10 +160,28 @@ pub fn replace_after(
     model: &Metadata,
     mode_mask: u32,
 ) -> io::Result<()> {
+    replace_with(path, content, |staged| create_after(staged, model, mode_mask))
+}
+
+/// As [`replace`], for a user's own file. One that exists keeps its mode, and under root its owner.
+/// A new one follows the umask.
+pub fn replace_keeping_mode(path: &Path, content: &[u8]) -> io::Result<()> {
+    match path.metadata() {
+        Ok(old) => replace_after(path, content, &old, 0o7777),
+        Err(_) => replace_with(path, content, |staged| File::create_new(staged)),
+    }
+}
+
+/// Writes a file beside `path`, which `create` makes, and renames it into place.
+fn replace_with(
+    path: &Path,
+    content: &[u8],
+    create: impl FnOnce(&Path) -> io::Result<File>,
+) -> io::Result<()> {
     let folder = parent_of(path);
     let staged = folder.join(format!(".new-{}", crate::words::random_hex()?));
     let write = || {
-        let mut file = create_after(&staged, model, mode_mask)?;
+        let mut file = create(&staged)?;
         file.write_all(content)?;
         file.sync_all()?;
         fs::rename(&staged, path)
@@ -220,5 +238,26 @@ fn keep_trying(try_lock: impl Fn() -> Result<(), TryLockError>, wait: Duration) 
             Err(TryLockError::WouldBlock) => std::thread::sleep(pause),
         }
         pause = (pause * 2).min(Duration::from_millis(5));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_users_file_keeps_its_mode_and_a_new_one_follows_the_umask() {
+        let folder = tempfile::tempdir().unwrap();
+        let mode_of = |path: &Path| path.metadata().unwrap().mode() & 0o7777;
+        let (plain, path) = (folder.path().join("plain"), folder.path().join("replaced"));
+        fs::set_permissions(folder.path(), Permissions::from_mode(0o700)).unwrap();
+        fs::write(&plain, "").unwrap();
+        replace_keeping_mode(&path, b"new").unwrap();
+        assert_eq!(mode_of(&path), mode_of(&plain));
+
+        fs::set_permissions(&path, Permissions::from_mode(0o751)).unwrap();
+        replace_keeping_mode(&path, b"newer").unwrap();
+        assert_eq!((mode_of(&path), fs::read(&path).unwrap()), (0o751, b"newer".to_vec()));
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use fence_common::Refusal;
+use fence_common::{Refusal, disk};
 use serde_json::{Value, json};
 
 use crate::files;
@@ -128,14 +128,14 @@ pub fn run(tree: &WorkTree, args: &Args) -> anyhow::Result<Report> {
 }
 
 fn save(path: &Path, text: &str) -> std::io::Result<()> {
-    let folder = fence_common::disk::parent_of(path);
+    let folder = disk::parent_of(path);
     if text.is_empty() && !path.is_symlink() {
         std::fs::remove_file(path)?;
         let _ = std::fs::remove_dir(folder);
         return Ok(());
     }
     std::fs::create_dir_all(folder)?;
-    files::replace(&resolved(path), text.as_bytes())
+    disk::replace_keeping_mode(&resolved(path), text.as_bytes())
 }
 
 /// Changes the object under `key`. A file that `change` leaves alone keeps every byte.

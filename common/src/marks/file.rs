@@ -16,7 +16,7 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
-use super::Error;
+use super::error::Error;
 use crate::disk::SECTOR_BYTES;
 use crate::{Holder, Resource, Timestamp, Token};
 

@@ -96,7 +96,7 @@ impl<D: Disk> Marks<D> {
             Ok(entry) => {
                 let name = entry.file_name();
                 let is_mark = name != FORMAT_FILE && !name.as_encoded_bytes().starts_with(b".");
-                is_mark.then(|| read_mark(&entry.path()).transpose())?
+                if is_mark { read_mark(&entry.path()).transpose() } else { None }
             }
         }))
     }

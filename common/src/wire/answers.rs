@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{PROOF_OPTION, TOKEN_OPTION};
+use super::git::{PROOF_OPTION, TOKEN_OPTION};
 use crate::{Holder, Proof, Refusal, Resource, Scope, Timestamp, Token};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,22 +5,13 @@
 
 mod answers;
 mod events;
+mod git;
 mod requests;
 
 pub use answers::{ErrorBody, Grant, Lease, LeasesPage, State, Waiter};
 pub use events::{Event, EventKind, EventsPage};
+pub use git::{
+    DISCARD_OPTION, PROBE_NOT_ENFORCED, PROBE_REFS, PROBE_SCOPE, PROOF_OPTION, RECEIPT,
+    TOKEN_OPTION,
+};
 pub use requests::{Acquire, Check, Credentials, Marked, Release, Renew, Revoke};
-
-/// The push option that carries the token: `git push -o fence=34`.
-pub const TOKEN_OPTION: &str = "fence";
-pub const PROOF_OPTION: &str = "fence-proof";
-/// Names a tip that the push means to throw away, under `--guard-history`.
-pub const DISCARD_OPTION: &str = "fence-discard";
-/// The hook refuses every push beneath this ref as FENCED, to show that it is running.
-pub const PROBE_REFS: &str = "refs/fence-probe/";
-/// Lines in the answer to a probe: the hook would refuse no real push; the scope that it expects.
-pub const PROBE_NOT_ENFORCED: &str =
-    "Real pushes are not refused: `warn` is on, or the fence is off here.";
-pub const PROBE_SCOPE: &str = "Scope: ";
-/// What a push's receipt starts with, before the mode.
-pub const RECEIPT: &str = "git-fence (";

@@ -3,7 +3,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Malformed;
+use super::malformed::Malformed;
 use crate::limits::RESOURCE_BYTES;
 use crate::text::is_unprintable;
 

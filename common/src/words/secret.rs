@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::Malformed;
+use super::malformed::Malformed;
 use crate::limits::{REQUEST_ID_MIN_BYTES, SECRET_BYTES};
 
 macro_rules! secret {

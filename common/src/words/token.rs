@@ -3,7 +3,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::Malformed;
+use super::malformed::Malformed;
 use crate::limits::TOKEN_MAX;
 
 /// An integer from 1 to 2^53-1. All come from one counter, so any two compare.
