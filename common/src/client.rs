@@ -1,5 +1,46 @@
 //! The issuer's HTTP client. Whatever is not a clear answer from an issuer comes back as
 //! UNAVAILABLE, so that no caller can take a broken proxy for a yes or for FENCED.
+//!
+//! # Example
+//!
+//! One turn on a folder of migrations: acquire, renew on progress, and release.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//!
+//! use fence_common::client::{Client, Options};
+//! use fence_common::{Code, RequestId, wire};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let client = Client::new(Options {
+//!     url: &"http://127.0.0.1:7878".parse()?,
+//!     key_file: None,
+//!     ca_file: None,
+//!     deadline: Duration::from_secs(5),
+//! })?;
+//! let grant = client.acquire(&wire::Acquire {
+//!     scope: "acme/shop".parse()?,
+//!     resources: vec!["db/migrations".parse()?, "refs/heads/billing".parse()?],
+//!     holder: "agent-a".parse()?,
+//!     ttl_ms: Some(60_000),
+//!     wait_ms: Some(30_000),
+//!     // With an id, the same request can be sent again if its answer is lost.
+//!     request_id: Some(RequestId::random()?),
+//!     replaces: None,
+//! })?;
+//! let (token, proof) = (grant.lease.token, grant.proof);
+//!
+//! // Read only now, and work. Renew after each step, and never from a timer.
+//! match client.renew(&wire::Renew { token, proof: proof.clone(), ttl_ms: None }) {
+//!     Ok(_) => { /* Push, with `-o` before each of `grant.push_options`. */ }
+//!     Err(refusal) if refusal.code == Code::Fenced => eprintln!("{refusal}"),
+//!     Err(refusal) => return Err(refusal.into()),
+//! }
+//!
+//! client.release(&wire::Release { token, proof, resources: None, resumable: None })?;
+//! # Ok(())
+//! # }
+//! ```
 
 use std::fs::File;
 use std::path::Path;
@@ -59,8 +100,10 @@ impl std::fmt::Display for IssuerUrl {
     }
 }
 
+/// How to reach an issuer.
 #[derive(Clone, Copy, Debug)]
 pub struct Options<'a> {
+    /// Where it listens. Proxies named in the environment are not used.
     pub url: &'a IssuerUrl,
     /// A file that holds a key from `fence-issuer keygen`.
     pub key_file: Option<&'a Path>,
@@ -70,6 +113,8 @@ pub struct Options<'a> {
     pub deadline: Duration,
 }
 
+/// A blocking client that keeps its connections open between requests. It does not retry a request
+/// that failed, and renews nothing by itself.
 pub struct Client {
     agent: ureq::Agent,
     url: IssuerUrl,
@@ -78,6 +123,7 @@ pub struct Client {
 }
 
 impl Client {
+    /// Reads the key and the certificates. Nothing is sent until the first request.
     pub fn new(options: Options<'_>) -> Result<Self, Refusal> {
         // A proof goes to the issuer and nowhere else: no proxy from the environment, no redirect.
         let mut config = ureq::Agent::config_builder()
@@ -103,19 +149,23 @@ impl Client {
         })
     }
 
+    /// Takes all the resources or none. It is HELD if they are not free within `wait_ms`.
     pub fn acquire(&self, request: &wire::Acquire) -> Result<Grant, Refusal> {
         self.post("acquire", request, Duration::from_millis(request.wait_ms.unwrap_or(0)))
     }
 
+    /// Starts the lease again, under the same token. It is FENCED if the grant is no longer
+    /// current.
     pub fn renew(&self, request: &wire::Renew) -> Result<Grant, Refusal> {
         self.post("renew", request, Duration::ZERO)
     }
 
+    /// Gives a grant up, and tells what is left of it. It is safe to repeat.
     pub fn release(&self, request: &wire::Release) -> Result<Lease, Refusal> {
         self.post("release", request, Duration::ZERO)
     }
 
-    /// The grant, if it is current.
+    /// The grant if it is current, and otherwise FENCED. It renews nothing.
     pub fn check(&self, request: &wire::Check) -> Result<Lease, Refusal> {
         let lease: Lease = self.post("check", request, Duration::ZERO)?;
         if lease.token != request.token || !lease.state.is_current() {
@@ -124,15 +174,17 @@ impl Client {
         Ok(lease)
     }
 
+    /// Ends anyone's grant. Where the issuer has keys, it takes an admin's.
     pub fn revoke(&self, request: &wire::Revoke) -> Result<Lease, Refusal> {
         self.post("revoke", request, Duration::ZERO)
     }
 
+    /// One page of current grants, by rising token. `after` is the `next` of the page before.
     pub fn leases(&self, scope: Option<&Scope>, after: Option<u64>) -> Result<LeasesPage, Refusal> {
         self.get("leases", scope, ("after", after.unwrap_or(0)))
     }
 
-    /// Newest first.
+    /// One page of the events whose ids are below `before`, newest first.
     pub fn events_before(&self, scope: Option<&Scope>, before: u64) -> Result<EventsPage, Refusal> {
         self.get("events", scope, ("before", before))
     }

@@ -18,9 +18,11 @@ pub const SECTOR_BYTES: usize = 512;
 /// When written data must have reached the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flush {
+    /// Before the write returns.
     Now,
     /// By a [`Disk::sync_file`] that follows. Files that are written together then share a commit.
     Soon,
+    /// Whenever the kernel likes, or by a [`Disk::sync_everything`] that follows.
     Later,
 }
 
@@ -30,9 +32,13 @@ pub trait Disk {
     fn write(&self, path: &Path, content: &[u8], flush: Flush) -> io::Result<()>;
     /// Rewrites a file of one sector where it lies, durably. It fails on any other file.
     fn overwrite(&self, path: &Path, content: &[u8; SECTOR_BYTES]) -> io::Result<()>;
+    /// Whether there is a file at `path`. Not being able to tell is an error.
     fn exists(&self, path: &Path) -> io::Result<bool>;
+    /// Atomically puts `from` in the place of `to`. It is durable once the folder is synced.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Removes a file. It is durable once the folder is synced.
     fn remove(&self, path: &Path) -> io::Result<()>;
+    /// Makes a file's content durable, but not its name.
     fn sync_file(&self, path: &Path) -> io::Result<()>;
     /// Makes the names in a folder durable.
     fn sync_folder(&self, folder: &Path) -> io::Result<()>;
@@ -40,6 +46,7 @@ pub trait Disk {
     fn sync_everything(&self, folder: &Path) -> io::Result<()>;
 }
 
+/// The machine's own file system.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RealDisk;
 
@@ -104,6 +111,7 @@ impl Disk for RealDisk {
     }
 }
 
+/// The folder that holds `path`, which is `.` for a bare name.
 pub fn parent_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

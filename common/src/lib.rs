@@ -7,6 +7,8 @@
 //! Linux only. [`marks`] needs a file system on which `flock`, `rename` and `fsync` keep their
 //! promises.
 
+#![warn(missing_docs)]
+
 pub mod client;
 pub mod disk;
 pub mod limits;

@@ -11,68 +11,99 @@ const MIB: usize = 1024 * KIB;
 pub const TOKEN_MAX: u64 = (1 << 53) - 1;
 /// Half of the token space, so that no reported floor can use the counter up.
 pub const FLOOR_MAX: u64 = 1 << 52;
+/// The longest scope, once normalised.
 pub const SCOPE_BYTES: usize = 512;
+/// The longest resource that a request or a setting may name.
 pub const RESOURCE_BYTES: usize = 4 * KIB;
+/// The longest name of a holder.
 pub const HOLDER_BYTES: usize = 200;
+/// The longest proof or request id.
 pub const SECRET_BYTES: usize = 128;
 /// 128 bits in base64, the densest alphabet that a request id may use.
 pub const REQUEST_ID_MIN_BYTES: usize = 22;
 
 // Requests
 
+/// Resources in one acquire or release.
 pub const RESOURCES_PER_GRANT: usize = 64;
 /// In all the resources of one request. Each costs a look-up, and Redis serves nobody meanwhile.
 pub const SEGMENTS_PER_GRANT: usize = 1024;
+/// Resources that one check may name as about to be written.
 pub const WRITES_PER_CHECK: usize = 64;
+/// The longest reason for revoking a grant.
 pub const REASON_BYTES: usize = 500;
+/// The lease of an acquire that names none.
 pub const TTL_DEFAULT_MS: u64 = 120_000;
+/// The shortest lease.
 pub const TTL_MIN_MS: u64 = 100;
+/// The longest lease.
 pub const TTL_MAX_MS: u64 = 24 * 3_600_000;
+/// The longest that an acquire may wait in line.
 pub const WAIT_MAX_MS: u64 = 3_600_000;
+/// Entries in a page of leases or events, unless `limit` is given.
 pub const PAGE_DEFAULT: usize = 200;
+/// The highest `limit` for a page.
 pub const PAGE_MAX: usize = 1000;
 /// A page ends early once its entries pass this size.
 pub const PAGE_BYTES: usize = 256 * KIB;
 /// How many entries a page may look at, so that a rare scope cannot hold up other requests.
 pub const PAGE_SCAN: usize = 2000;
+/// The largest answer that the client reads.
 pub const ANSWER_BYTES: usize = 4 * MIB;
 
 // The issuer's public socket
 
+/// The request line and all headers together.
 pub const REQUEST_HEAD_BYTES: usize = 16 * KIB;
+/// Headers in one request.
 pub const REQUEST_HEADERS: usize = 64;
+/// The largest body of a request.
 pub const REQUEST_BODY_BYTES: usize = 64 * KIB;
+/// Open connections. At the limit, the client that has stalled longest is dropped.
 pub const CONNECTIONS: usize = 4096;
 /// Between the edge and the store, and so the most in one round. Others wait their turn.
 pub const REQUESTS_IN_FLIGHT: usize = 256;
 /// For a TLS handshake, for a request from its first byte to its last, and for taking an answer.
 pub const TRANSFER_DEADLINE: Duration = Duration::from_secs(10);
+/// How long a connection stays open between requests.
 pub const IDLE_DEADLINE: Duration = Duration::from_secs(60);
+/// How long the requests in flight may take after SIGTERM.
 pub const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(10);
 
 // The issuer's stores
 
+/// How long a lapsed or finished grant is remembered, unless `--retain` is given.
 pub const RETAIN_DEFAULT: Duration = Duration::from_secs(24 * 3600);
+/// Live grants in a store. At the limit, an acquire is UNAVAILABLE.
 pub const LIVE_GRANTS: usize = 500_000;
+/// Lapsed grants that are remembered. The oldest are forgotten first.
 pub const LAPSED_GRANTS: usize = 200_000;
+/// Superseded and ended grants that are remembered, so that FENCED can say why.
 pub const FINISHED_GRANTS: usize = 50_000;
+/// How many of the newest events are kept.
 pub const EVENTS: usize = 100_000;
 /// An event names at most this many resources, and counts the rest.
 pub const RESOURCES_PER_EVENT: usize = 8;
+/// Acquires in line at one issuer. Any more are tried once, and do not wait.
 pub const WAITERS: usize = 2048;
 /// For each step of talking to Redis. Short enough that the hook hears the cause in time.
 pub const REDIS_DEADLINE: Duration = Duration::from_millis(800);
 
 // The hook
 
+/// How long the hook waits for the issuer's answer to a check.
 pub const CHECK_DEADLINE: Duration = Duration::from_secs(2);
+/// How long a writer waits for the lock on the marks, or on any other shared file.
 pub const MARKS_LOCK_WAIT: Duration = Duration::from_secs(5);
 /// How long a higher token waits for a lower one that is landing on the same path.
 pub const FLIGHT_WAIT: Duration = Duration::from_secs(2);
+/// The largest mark file that is read.
 pub const MARK_BYTES: usize = 512 * KIB;
+/// The largest file of settings, keys or certificates.
 pub const SETTINGS_BYTES: usize = MIB;
 /// For a push with a token. One without is bounded only by `HOOK_INPUT_BYTES`.
 pub const REFS_PER_PUSH: usize = 100_000;
+/// The list of updates that git hands to the hook.
 pub const HOOK_INPUT_BYTES: usize = 256 * MIB;
 /// Paths or globs under one key of the settings or the rules file.
 pub const GUARDED_PATHS: usize = 64;
@@ -82,25 +113,34 @@ pub const MATCHED_PATHS: usize = 10_000;
 pub const RULES_FILE_BYTES: usize = 64 * KIB;
 /// How long after its last commit a branch still counts as open, unless `idle-after` is set.
 pub const IDLE_AFTER_DEFAULT: Duration = Duration::from_secs(14 * 24 * 3600);
+/// Branches that the `trunk` globs may match.
 pub const TRUNKS: usize = 256;
 /// The largest commit, tag or tree that path and history rules will read.
 pub const OBJECT_BYTES: usize = 32 * MIB;
+/// How many folders deep two trees are compared.
 pub const TREE_DEPTH: usize = 256;
 /// Tree entries compared for one ref.
 pub const TREE_ENTRIES: usize = 2_000_000;
 /// A refusal lists this many faults, and counts the rest.
 pub const FAULTS_SHOWN: usize = 1000;
+/// Resources that one line of the decision log names.
 pub const RESOURCES_PER_DECISION: usize = 20;
+/// The size at which the decision log is rotated.
 pub const DECISION_LOG_BYTES: usize = 8 * MIB;
+/// How many files of the decision log are kept.
 pub const DECISION_LOG_FILES: usize = 4;
 
 // The agent's side
 
+/// How long `git fence` waits for one answer from the issuer.
 pub const AGENT_DEADLINE: Duration = Duration::from_secs(5);
 /// A harness gives its last hook a second and a half.
 pub const HARNESS_DEADLINE: Duration = Duration::from_secs(1);
+/// The largest event or summary that is read from a harness.
 pub const HARNESS_INPUT_BYTES: usize = 64 * MIB;
+/// The longest text that a hook puts before the model. The rest is cut off.
 pub const HARNESS_CONTEXT_BYTES: usize = 9000;
+/// Files whose content is recorded for one use of a tool.
 pub const FILES_PER_EVENT: usize = 100;
 /// A longer shell command is let through unread.
 pub const SHELL_BYTES: usize = 256 * KIB;
@@ -108,13 +148,17 @@ pub const SHELL_BYTES: usize = 256 * KIB;
 pub const SHELL_DEPTH: usize = 8;
 /// Below the minute that clients give a tool.
 pub const MCP_WAIT: Duration = Duration::from_secs(45);
+/// The largest file for `git fence read` and `git fence write`.
 pub const SHARED_FILE_BYTES: usize = 64 * MIB;
 /// Files, commits or versions in one list of `show`.
 pub const SHOWN_ENTRIES: usize = 20;
+/// The longest pause between two renewals by `git fence run`.
 pub const RUN_RENEWS_WITHIN: Duration = Duration::from_secs(5);
 /// From SIGTERM to SIGKILL, for a command whose grant is lost.
 pub const RUN_STOP_GRACE: Duration = Duration::from_secs(5);
+/// How long a database may take to accept a connection and greet it.
 pub const DATABASE_CONNECT: Duration = Duration::from_secs(10);
 /// How long a stalled holder's open transaction can hold up a takeover.
 pub const TAKEOVER_WAIT: Duration = Duration::from_secs(5);
+/// The largest SQL file that `git fence db migrate` reads.
 pub const MIGRATION_BYTES: usize = 64 * MIB;

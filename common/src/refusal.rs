@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::text::printable;
 use crate::{Holder, Resource, Timestamp, Token};
 
+/// The kind of a refusal, which is all that a program needs to choose its next step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING-KEBAB-CASE")]
 pub enum Code {
@@ -27,6 +28,7 @@ pub enum Code {
 }
 
 impl Code {
+    /// The code as it starts a refusal's first line, and as JSON spells it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Invalid => "INVALID",
@@ -39,6 +41,7 @@ impl Code {
         }
     }
 
+    /// What a command exits with. Any failure that is not a refusal exits with 1.
     pub fn exit_code(self) -> u8 {
         match self {
             Self::Invalid => 2,
@@ -75,6 +78,7 @@ pub struct Facts {
     /// The part of the request that is malformed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
+    /// The ref, path or label that the refusal is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resource: Option<Resource>,
     /// The token that was presented.
@@ -98,6 +102,7 @@ pub struct Facts {
 /// the code, and no text given to it can add a line or reach the terminal as an escape.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
+    /// What kind of refusal it is.
     pub code: Code,
     /// One clause, without a full stop.
     pub cause: String,
@@ -107,15 +112,18 @@ pub struct Refusal {
     /// Whole sentences. For FENCED there is no remedy, and this says how to read the present state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remedy: Option<String>,
+    /// The same in fields. In JSON they sit beside `code`.
     #[serde(flatten)]
     pub facts: Box<Facts>,
 }
 
 impl Refusal {
+    /// A refusal with no details, remedy or facts.
     pub fn new(code: Code, cause: impl Into<String>) -> Self {
         Self { code, cause: cause.into(), details: Vec::new(), remedy: None, facts: Box::default() }
     }
 
+    /// INVALID, naming the `field`, flag or file at fault. `problem` must not repeat a secret.
     pub fn invalid(field: impl Into<String>, problem: impl fmt::Display) -> Self {
         let field: String = field.into();
         let mut refusal = Self::new(Code::Invalid, format!("{field}: {problem}"));
@@ -123,6 +131,7 @@ impl Refusal {
         refusal
     }
 
+    /// UNAVAILABLE: the fence could not decide, and trying again is safe.
     pub fn unavailable(cause: impl Into<String>) -> Self {
         Self::new(Code::Unavailable, cause)
     }
@@ -159,12 +168,14 @@ impl Refusal {
         })
     }
 
+    /// Sets what to do about it, in place of any earlier remedy.
     #[must_use]
     pub fn with_remedy(mut self, remedy: impl Into<String>) -> Self {
         self.remedy = Some(remedy.into());
         self
     }
 
+    /// Sets all the facts, in place of any earlier ones.
     #[must_use]
     pub fn with_facts(mut self, facts: Facts) -> Self {
         *self.facts = facts;
@@ -207,11 +218,14 @@ impl std::error::Error for Refusal {}
 /// How any error that ends a command is shown: as the refusal behind it, or else by its causes.
 #[derive(Debug, Serialize)]
 pub struct Failure {
+    /// `None` if no refusal is behind the error.
     pub code: Option<Code>,
+    /// The whole text, safe to print on a terminal.
     pub message: String,
 }
 
 impl Failure {
+    /// Looks for a [`Refusal`] in `error` and in each of its sources.
     pub fn of(error: &(dyn std::error::Error + 'static)) -> Self {
         let causes = || std::iter::successors(Some(error), |error| error.source());
         if let Some(refusal) = causes().find_map(|cause| cause.downcast_ref::<Refusal>()) {
@@ -221,6 +235,7 @@ impl Failure {
         Self { code: None, message: text.lines().map(printable).collect::<Vec<_>>().join("\n") }
     }
 
+    /// The refusal's [exit code](Code::exit_code), or else 1.
     pub fn exit_code(&self) -> u8 {
         self.code.map_or(1, Code::exit_code)
     }

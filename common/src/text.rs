@@ -52,6 +52,7 @@ pub fn place_in(path: &Path, text: &str, offset: usize) -> String {
     format!("{}, line {line}", path.display())
 }
 
+/// The first line of a message, for a place that has room for only one.
 pub fn first_line(message: &impl ToString) -> String {
     message.to_string().lines().next().unwrap_or_default().to_owned()
 }

@@ -14,6 +14,7 @@ impl Timestamp {
     /// The end of the year 9999, after which RFC 3339 has no spelling.
     const LAST: u64 = 253_402_300_799_999;
 
+    /// By this machine's clock, which may be set back.
     pub fn now() -> Self {
         SystemTime::now().into()
     }
@@ -23,6 +24,7 @@ impl Timestamp {
         humantime::parse_rfc3339(text).ok().map(Self::from)
     }
 
+    /// The time `ms` later. It stops at the largest time, and does not overflow.
     #[must_use]
     pub fn plus_ms(self, ms: u64) -> Self {
         Self(self.0.saturating_add(ms))
@@ -47,6 +49,7 @@ impl fmt::Display for Timestamp {
     }
 }
 
+/// A duration in whole milliseconds, as the wire types take it. One too long to fit is `u64::MAX`.
 pub fn millis(duration: Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }

@@ -6,17 +6,43 @@ use crate::Refusal;
 /// Why marks could not be read or written. Each becomes UNAVAILABLE, never FENCED.
 #[derive(Debug)]
 pub enum Error {
-    Vanished { folder: PathBuf },
-    Damaged { path: PathBuf, problem: &'static str },
-    Newer { path: PathBuf, version: u32 },
-    Io { action: &'static str, path: PathBuf, source: io::Error },
+    /// The folder or its `FORMAT` file is gone, as when a disk is not mounted.
+    Vanished {
+        /// Where the marks should be.
+        folder: PathBuf,
+    },
+    /// A file is not what was written, so its token is unknown.
+    Damaged {
+        /// The damaged file.
+        path: PathBuf,
+        /// What gave it away, as a clause.
+        problem: &'static str,
+    },
+    /// A later release wrote the file, in a format that this one cannot read.
+    Newer {
+        /// The file in that format.
+        path: PathBuf,
+        /// The format's number.
+        version: u32,
+    },
+    /// The system refused an operation, or the lock was not free in time.
+    Io {
+        /// What was tried, worded to follow "cannot".
+        action: &'static str,
+        /// The file or folder that it was tried on.
+        path: PathBuf,
+        /// The system's own error.
+        source: io::Error,
+    },
 }
 
 impl Error {
+    /// For `map_err`: turns a failure to do `action` to `path` into [`Error::Io`].
     pub fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |source| Self::Io { action, path: path.to_owned(), source }
     }
 
+    /// What an admin can do about it, as a whole sentence.
     pub fn remedy(&self) -> &'static str {
         match self {
             Self::Vanished { .. } => {

@@ -26,11 +26,15 @@ const NAME: &str = "git-fence mark";
 /// The highest token that has been accepted for a resource.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mark {
+    /// The ref or path that the mark guards.
     pub resource: Resource,
+    /// No write under a lower token may land on the resource.
     pub token: Token,
     /// When this token first wrote, to the second.
     pub at: Timestamp,
+    /// Who had the token, if an issuer said so.
     pub holder: Option<Holder>,
+    /// Empty unless the history rule judged the write.
     pub history: History,
 }
 
@@ -67,6 +71,7 @@ pub(super) fn check_header(line: &str, name: &str) -> Result<(), Flaw> {
 }
 
 impl Mark {
+    /// A mark with no holder and no history.
     pub fn new(resource: Resource, token: Token, at: Timestamp) -> Self {
         Self { resource, token, at, holder: None, history: History::default() }
     }

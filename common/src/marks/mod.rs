@@ -32,6 +32,8 @@ const UNSYNCED_FILE: &str = ".unsynced";
 /// that is a gamble, since it also waits for whatever else the server has written.
 const SHARED_SYNC_FROM: usize = 100;
 
+/// One repository's folder of marks. Anyone may read it, and [`lock`](Self::lock) gives the right
+/// to write.
 #[derive(Debug)]
 pub struct Marks<D: Disk = RealDisk> {
     folder: PathBuf,
@@ -62,12 +64,15 @@ impl Marks {
         Self::open(folder)
     }
 
+    /// Opens a folder of marks. One that is missing, or has lost its `FORMAT` file, is
+    /// [`Error::Vanished`].
     pub fn open(folder: &Path) -> Result<Self, Error> {
         Self::open_on(RealDisk, folder)
     }
 }
 
 impl<D: Disk> Marks<D> {
+    /// As [`open`](Marks::open), with every write going through `disk`.
     pub fn open_on(disk: D, folder: &Path) -> Result<Self, Error> {
         let path = folder.join(FORMAT_FILE);
         let content = read(&path)?.ok_or_else(|| Error::Vanished { folder: folder.to_owned() })?;
@@ -76,14 +81,17 @@ impl<D: Disk> Marks<D> {
         Ok(Self { folder: folder.to_owned(), disk })
     }
 
+    /// The folder, as it was given.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
+    /// The file that holds the mark of `resource`, or would hold it.
     pub fn path_of(&self, resource: &Resource) -> PathBuf {
         self.folder.join(file_name(resource.as_str()))
     }
 
+    /// The mark of exactly this resource, without the lock. A writer may raise it at any moment.
     pub fn get(&self, resource: &Resource) -> Result<Option<Mark>, Error> {
         read_mark(&self.path_of(resource))
     }
@@ -140,6 +148,7 @@ pub struct Locked<'a, D: Disk = RealDisk> {
 }
 
 impl<D: Disk> Locked<'_, D> {
+    /// The mark of exactly this resource, which no other writer can change meanwhile.
     pub fn get(&self, resource: &Resource) -> Result<Option<Mark>, Error> {
         self.marks.get(resource)
     }

@@ -2,17 +2,25 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Holder, Resource, Scope, Timestamp, Token};
 
+/// What an [`Event`] records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum EventKind {
+    /// A token was given out.
     Grant,
+    /// A live grant's lease was started again.
     Renew,
+    /// A lease ran out.
     Lapse,
     /// A lapsed grant was renewed.
     Resume,
+    /// The holder gave up all or part of a grant, or paused it.
     Release,
+    /// A higher token took over something that the grant covered.
     Supersede,
+    /// An admin ended the grant.
     Revoke,
+    /// Someone asked whether the grant is current, usually just before a write.
     Check,
     /// Every earlier grant ended, because the store was recovered or lost its data.
     Recover,
@@ -26,12 +34,17 @@ pub enum EventKind {
 pub struct Event {
     /// Rises with each event, not always by one.
     pub id: u64,
+    /// When it happened, by the store's clock.
     pub at_ms: Timestamp,
+    /// What happened, which decides the other fields that are set.
     pub kind: EventKind,
+    /// The grant that it happened to. Only a recovery has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<Token>,
+    /// The grant's repository, if that is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<Scope>,
+    /// The grant's holder. A check with an unknown token or a wrong proof has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub holder: Option<Holder>,
     /// The grant's resources; for a partial release those given up; for a check those written.
@@ -55,11 +68,13 @@ pub struct Event {
     /// For a supersede, and for a check that it fenced: the token that took over.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub winning_token: Option<Token>,
+    /// For a revocation or a recovery: why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
 
 impl Event {
+    /// An event with none of the optional fields.
     pub fn new(id: u64, at_ms: Timestamp, kind: EventKind) -> Self {
         Self {
             id,
@@ -83,8 +98,10 @@ impl Event {
 /// `GET /v1/events`
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EventsPage {
+    /// In the order that was asked for. It may be empty before the last page.
     pub events: Vec<Event>,
     /// The cursor for the next page in the same direction, unless this is the last.
     pub next: Option<u64>,
+    /// The store's clock, against which the events' times are to be read.
     pub now_ms: Timestamp,
 }

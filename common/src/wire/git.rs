@@ -2,14 +2,16 @@
 
 /// The push option that carries the token: `git push -o fence=34`.
 pub const TOKEN_OPTION: &str = "fence";
+/// The push option that carries the token's proof.
 pub const PROOF_OPTION: &str = "fence-proof";
 /// Names a tip that the push means to throw away, under `--guard-history`.
 pub const DISCARD_OPTION: &str = "fence-discard";
 /// The hook refuses every push beneath this ref as FENCED, to show that it is running.
 pub const PROBE_REFS: &str = "refs/fence-probe/";
-/// Lines in the answer to a probe: the hook would refuse no real push; the scope that it expects.
+/// A line in the answer to a probe, if the hook would refuse no real push.
 pub const PROBE_NOT_ENFORCED: &str =
     "Real pushes are not refused: `warn` is on, or the fence is off here.";
+/// Starts the line in the answer to a probe that names the scope which the hook expects.
 pub const PROBE_SCOPE: &str = "Scope: ";
 /// What a push's receipt starts with, before the mode.
 pub const RECEIPT: &str = "git-fence (";

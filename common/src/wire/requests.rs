@@ -6,7 +6,9 @@ use crate::{Holder, Proof, RequestId, Resource, Scope, Token};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Credentials {
+    /// The grant's token.
     pub token: Token,
+    /// The secret that came with the token.
     pub proof: Proof,
 }
 
@@ -14,13 +16,19 @@ pub struct Credentials {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Acquire {
+    /// The repository. Grants in different scopes never overlap.
     pub scope: Scope,
+    /// Refs, paths or labels, which are granted all or none.
     pub resources: Vec<Resource>,
+    /// A label that others see when they are kept waiting or fenced.
     pub holder: Holder,
+    /// The length of the lease. The default is [`TTL_DEFAULT_MS`](crate::limits::TTL_DEFAULT_MS).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl_ms: Option<u64>,
+    /// How long to wait in line. The default is to answer HELD at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait_ms: Option<u64>,
+    /// Makes the request safe to repeat: it gets the same grant while that is current.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_id: Option<RequestId>,
     /// A current grant to swap for this wider one.
@@ -32,8 +40,11 @@ pub struct Acquire {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Renew {
+    /// The grant's token.
     pub token: Token,
+    /// The secret that came with the token.
     pub proof: Proof,
+    /// A new length for the lease. The default is the length that it had.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl_ms: Option<u64>,
 }
@@ -42,7 +53,9 @@ pub struct Renew {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Release {
+    /// The grant's token.
     pub token: Token,
+    /// The secret that came with the token.
     pub proof: Proof,
     /// Give up only these.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,7 +69,9 @@ pub struct Release {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
+    /// The grant's token.
     pub token: Token,
+    /// The secret that came with the token.
     pub proof: Proof,
     /// The highest mark that the write would meet. The issuer's counter rises to it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -70,10 +85,13 @@ pub struct Check {
     pub writes: Option<Vec<Resource>>,
 }
 
+/// The place of the mark that a [`Check`] reports as its `floor`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Marked {
+    /// The repository that holds the mark.
     pub scope: Scope,
+    /// The ref or path that has the mark.
     pub resource: Resource,
 }
 
@@ -81,6 +99,8 @@ pub struct Marked {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Revoke {
+    /// The grant to end. No proof is needed.
     pub token: Token,
+    /// One line, which the holder reads in its refusal.
     pub reason: String,
 }

@@ -17,6 +17,7 @@ macro_rules! parsed_from_string {
 macro_rules! shown_as_text {
     ($name:ident) => {
         impl $name {
+            /// The normalised text, as it is stored and shown.
             pub fn as_str(&self) -> &str {
                 &self.0
             }

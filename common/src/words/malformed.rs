@@ -6,6 +6,7 @@ use std::fmt;
 pub struct Malformed(String);
 
 impl Malformed {
+    /// `accepted_form` says what would have been right, as a clause without a full stop.
     pub fn new(accepted_form: impl Into<String>) -> Self {
         Self(accepted_form.into())
     }

@@ -48,6 +48,7 @@ impl Resource {
         name
     }
 
+    /// Whether it lies beneath `refs/`, and so names refs and not a path or a label.
     pub fn is_ref(&self) -> bool {
         self.0.starts_with("refs/")
     }
@@ -57,6 +58,7 @@ impl Resource {
         other.0.strip_prefix(&self.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
+    /// Whether either covers the other. Two live grants never hold resources that overlap.
     pub fn overlaps(&self, other: &Self) -> bool {
         self.covers(other) || other.covers(self)
     }

@@ -19,10 +19,12 @@ macro_rules! secret {
         parsed_from_string!($name);
 
         impl $name {
+            /// A new secret of 128 bits from the kernel.
             pub fn random() -> io::Result<Self> {
                 random_hex().map(Self)
             }
 
+            /// The secret itself, for sending or hashing. It must not be logged or shown.
             pub fn expose(&self) -> &str {
                 &self.0
             }

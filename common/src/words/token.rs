@@ -12,9 +12,12 @@ use crate::limits::TOKEN_MAX;
 pub struct Token(u64);
 
 impl Token {
+    /// The first token of a new counter.
     pub const MIN: Self = Self(1);
+    /// The last token that a counter can give.
     pub const MAX: Self = Self(TOKEN_MAX);
 
+    /// `None` for 0, and for a number above [`Token::MAX`].
     pub const fn new(number: u64) -> Option<Self> {
         match number {
             1..=TOKEN_MAX => Some(Self(number)),
@@ -22,6 +25,7 @@ impl Token {
         }
     }
 
+    /// The token as a plain number.
     pub const fn get(self) -> u64 {
         self.0
     }
