@@ -1,17 +1,17 @@
 //! Serves grants with rising tokens over HTTP, from an embedded store or from Redis.
 //!
 //! A request goes from the [`edge`], which faces clients, through tiny_http to the [`api`], which
-//! checks it, and on to the [`desk`], which gathers requests into rounds for a [`store`].
+//! checks it, and on to the [`worker`], which gathers requests into rounds for a [`store`].
 
 mod api;
-mod claims;
 mod commands;
-mod desk;
 mod edge;
 mod keys;
 mod log;
 mod metrics;
+mod overlaps;
 mod store;
+mod worker;
 
 /// What one thread allocates for a request another frees, which glibc's allocator does slowly.
 #[global_allocator]

@@ -13,11 +13,16 @@ pub fn caller(request: &Incoming, roles: &[Role], keys: Option<&Keys>) -> Result
     let denied = |cause: &str, remedy: &str| {
         Answer::refusal(Refusal::new(Code::Denied, cause).with_remedy(remedy))
     };
-    let Some(keys) = keys.filter(|_| !roles.is_empty()) else {
-        if !roles.is_empty() && may_be_a_web_page(request) {
+    if roles.is_empty() {
+        return Ok(anyone);
+    }
+    let Some(keys) = keys else {
+        if may_be_a_web_page(request) {
             return Err(denied(
-                "an issuer without keys answers only programs that address it as localhost or 127.0.0.1",
-                "To reach it from a web page, through a proxy or by another name, start it with --keys.",
+                "an issuer without keys answers only programs that address it as localhost or \
+                 127.0.0.1",
+                "To reach it from a web page, through a proxy or by another name, start it with \
+                 --keys.",
             ));
         }
         return Ok(anyone);

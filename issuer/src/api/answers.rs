@@ -5,7 +5,8 @@ use fence_common::time::spoken;
 use fence_common::wire::{EventsPage, Grant, LeasesPage, Waiter};
 use fence_common::{Code, Refusal, Resource, Timestamp, Token};
 
-use super::{Secret, secrets};
+use super::secrets;
+use super::task::Secret;
 use crate::edge::Answer;
 use crate::store::{Ending, Outcome, Record};
 
@@ -37,7 +38,8 @@ pub fn answer(outcome: Outcome, secret: &Secret, now: Timestamp, waiting: Vec<Wa
             token,
             None,
             format!(
-                "token {token} is not a current grant: the issuer knows none with that number and proof"
+                "token {token} is not a current grant: the issuer knows none with that number \
+                 and proof"
             ),
         ),
         Outcome::OutOfScope => {

@@ -13,7 +13,8 @@ use fence_common::words::random_hex;
 use fence_common::{Refusal, Resource};
 use serde::de::DeserializeOwned;
 
-use super::{Secret, Task, secrets};
+use super::secrets;
+use super::task::{Secret, Task};
 use crate::store::{Op, Page, Wanted};
 
 /// Shorter than any proof or key, so that one sent in the wrong place is not sent back.

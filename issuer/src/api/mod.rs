@@ -1,17 +1,17 @@
-//! The routes: from an HTTP request to work for the desk, and from its outcome to an answer.
+//! The routes: from an HTTP request to work for the worker, and from its outcome to an answer.
 
 mod access;
 pub mod answers;
 mod bodies;
 pub mod secrets;
+mod task;
 
-use std::time::Duration;
-
-use fence_common::{Code, Proof, Refusal};
+use fence_common::{Code, Refusal};
+pub use task::{Secret, Task};
 
 use crate::edge::{Answer, Incoming};
 use crate::keys::{Keys, Role};
-use crate::store::{Command, Op};
+use crate::store::Op;
 
 const JSON: &str = "application/json";
 const ANY_KEY: &[Role] = &[Role::Agent, Role::Hook, Role::Admin];
@@ -67,34 +67,6 @@ const ROUTES: &[Route] = &[
 impl Route {
     fn method(&self) -> &'static str {
         if matches!(self.handler, Handler::Post(_)) { "POST" } else { "GET" }
-    }
-}
-
-/// Work for the store, and what its answer will need that the store must not see.
-pub struct Task {
-    pub command: Command,
-    pub secret: Secret,
-    /// How long an acquire may wait for its resources.
-    pub wait: Duration,
-    pub key_hash: std::sync::Arc<str>,
-}
-
-pub enum Secret {
-    None,
-    /// The caller's own proof, which the answer repeats.
-    Presented(Proof),
-    /// What the proof of a new grant is derived from.
-    Seed(String),
-}
-
-impl Task {
-    pub fn new(op: Op, secret: Secret) -> Self {
-        Self {
-            command: Command { op, scopes: Default::default() },
-            secret,
-            wait: Duration::ZERO,
-            key_hash: Default::default(),
-        }
     }
 }
 

@@ -6,6 +6,7 @@ use fence_common::limits::MARKS_LOCK_WAIT;
 use fence_common::words::random_hex;
 use fence_common::{Holder, Refusal, disk};
 
+use super::output::print;
 use crate::keys::{self, Entry, Role, ScopePattern};
 
 #[derive(Debug, clap::Args)]
@@ -57,5 +58,5 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     };
     disk::replace_after(&path, after.as_bytes(), &model, mode_mask)
         .with_context(|| format!("cannot write {}", path.display()))?;
-    Ok(super::print(&key)?)
+    Ok(print(&key)?)
 }

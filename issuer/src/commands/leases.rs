@@ -4,7 +4,7 @@ use fence_common::time::spoken;
 use fence_common::wire::{Lease, State};
 
 use super::options::ClientOptions;
-use super::print;
+use super::output::print;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

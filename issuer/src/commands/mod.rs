@@ -3,6 +3,7 @@
 mod keygen;
 mod leases;
 mod options;
+mod output;
 mod recover;
 mod revoke;
 mod serve;
@@ -12,7 +13,6 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use fence_common::Failure;
-use fence_common::text::printable;
 
 /// Serves grants with rising tokens over HTTP, for the git-fence hook to hold pushes to.
 #[derive(Parser)]
@@ -49,9 +49,4 @@ pub fn run() -> ExitCode {
     let failure = Failure::of(error.as_ref());
     let _ = writeln!(std::io::stderr(), "{}", failure.message);
     ExitCode::from(failure.exit_code())
-}
-
-/// Not `println!`, which panics when its reader has gone.
-fn print(line: &str) -> std::io::Result<()> {
-    writeln!(std::io::stdout(), "{}", printable(line))
 }

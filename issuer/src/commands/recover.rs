@@ -1,6 +1,7 @@
 use fence_common::limits::{FLOOR_MAX, RETAIN_DEFAULT};
 
 use super::options::StoreOptions;
+use super::output::print;
 use crate::store::{Command, Op};
 
 #[derive(Debug, clap::Args)]
@@ -27,5 +28,5 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             args.floor
         ),
     };
-    Ok(super::print(&line)?)
+    Ok(print(&line)?)
 }

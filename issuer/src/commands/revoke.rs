@@ -4,6 +4,7 @@ use fence_common::wire::Revoke;
 use fence_common::{Code, Refusal, Token};
 
 use super::options::ClientOptions;
+use super::output::print;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -44,5 +45,5 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             format!("The grant of {names} to \"{}\" is {}.", lease.holder, lease.state.as_str())
         }
     };
-    Ok(super::print(&line)?)
+    Ok(print(&line)?)
 }

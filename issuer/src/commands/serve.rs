@@ -7,10 +7,11 @@ use fence_common::Refusal;
 use fence_common::limits::WAITERS;
 
 use super::options::StoreOptions;
-use crate::desk::Desk;
+use super::output::print;
 use crate::edge::{Edge, tls};
 use crate::keys::Keys;
 use crate::log;
+use crate::worker::Worker;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -57,16 +58,17 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let scheme = if tls.is_some() { "https" } else { "http" };
     if !is_local && tls.is_none() {
         log::warn(
-            "keys and proofs will cross the network in the clear; give --tls-cert, or put a TLS proxy in front",
+            "keys and proofs will cross the network in the clear; give --tls-cert, or put a \
+             TLS proxy in front",
         );
     }
     let store = args.store.open(args.retain)?;
     let (edge, backend) = Edge::bind(args.listen, tls)?;
     // Waiters hold connections, and must leave some for the releases that they wait for.
-    let desk = Desk::new(backend, store, keys, WAITERS.min(edge.most_connections() / 2));
-    let desk = std::thread::Builder::new().name("desk".into()).spawn(|| desk.run())?;
-    let _ = super::print(&format!("fence-issuer is listening on {scheme}://{}", edge.address()?));
+    let worker = Worker::new(backend, store, keys, WAITERS.min(edge.most_connections() / 2));
+    let worker = std::thread::Builder::new().name("worker".into()).spawn(|| worker.run())?;
+    let _ = print(&format!("fence-issuer is listening on {scheme}://{}", edge.address()?));
     let served = edge.run();
-    desk.join().map_err(|_| anyhow!("the desk failed"))?;
+    worker.join().map_err(|_| anyhow!("the worker failed"))?;
     served
 }

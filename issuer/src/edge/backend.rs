@@ -1,4 +1,4 @@
-//! tiny_http on its private socket, as the desk sees it.
+//! tiny_http on its private socket, as the worker sees it.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -12,8 +12,7 @@ use tiny_http::{Header, Request, Response, Server};
 use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 
-use super::Answer;
-use super::pipe::Pipe;
+use super::answer::Answer;
 
 /// Tells the edge that the answer will come later. It never reaches a client.
 pub const PARKED: u16 = 202;
@@ -33,11 +32,11 @@ pub struct Incoming {
     pub body: Vec<u8>,
 }
 
-/// What the edge and the desk share.
+/// What the edge and the worker share.
 pub struct Link {
     server: Server,
     is_stopped: AtomicBool,
-    /// Requests that the edge has passed on, and the desk has not yet taken.
+    /// Requests that the edge has passed on, and the worker has not yet taken.
     pub unreceived: AtomicUsize,
     parked: Mutex<HashMap<Vec<u8>, oneshot::Receiver<Late>>>,
 }
@@ -106,7 +105,7 @@ pub struct Backend {
 
 /// Must be called inside the edge's runtime. The socket's name is removed on return, so nothing
 /// else can ever connect to it.
-pub fn start() -> anyhow::Result<(Backend, Pipe, UnixStream)> {
+pub fn start() -> anyhow::Result<(Backend, Arc<Link>, UnixStream)> {
     let mut folder = tempfile::Builder::new();
     folder.prefix("fence-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
     let folder = folder.tempdir().context("set TMPDIR to a folder that can be written to")?;
@@ -127,10 +126,15 @@ pub fn start() -> anyhow::Result<(Backend, Pipe, UnixStream)> {
         unreceived: 0.into(),
         parked: Mutex::default(),
     });
-    let pipe = Pipe::new(Arc::clone(&link));
-    let backend =
-        Backend { link, batch: Vec::new(), undelivered: mpsc::channel(), last_slip: 0, courier };
-    Ok((backend, pipe, UnixStream::from_std(stream)?))
+
+    let backend = Backend {
+        link: Arc::clone(&link),
+        batch: Vec::new(),
+        undelivered: mpsc::channel(),
+        last_slip: 0,
+        courier,
+    };
+    Ok((backend, link, UnixStream::from_std(stream)?))
 }
 
 /// Waits until tiny_http has taken the connection, which it cannot do once clients have used up
@@ -155,7 +159,7 @@ impl Backend {
             if patience.is_zero() { server.try_recv() } else { server.recv_timeout(patience) }
         {
             let incoming = read(&mut request);
-            // Or each long request would have a round, and a sync, to itself.
+            // Without this wait, each long request would have a round and a sync to itself.
             let is_next_late = self.link.unreceived.fetch_sub(1, Ordering::SeqCst) > 1
                 && incoming.body.len() > READ_AHEAD_BYTES;
             patience = if is_next_late { NEXT_WAIT } else { Duration::ZERO };

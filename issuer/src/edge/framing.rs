@@ -7,7 +7,7 @@ use fence_common::Refusal;
 use fence_common::limits::{REQUEST_BODY_BYTES, REQUEST_HEAD_BYTES, REQUEST_HEADERS};
 use httparse::Status;
 
-use super::Answer;
+use super::answer::Answer;
 
 /// The only headers that the API reads.
 const FORWARDED: [&str; 3] = ["Host", "Authorization", "Origin"];

@@ -7,9 +7,9 @@
 mod answer;
 mod backend;
 mod client;
+mod connections;
 mod framing;
 mod pipe;
-mod roster;
 pub mod tls;
 
 use std::net::SocketAddr;
@@ -19,9 +19,9 @@ use std::time::Duration;
 pub use answer::Answer;
 use anyhow::Context;
 pub use backend::{Backend, Incoming, Responder};
+use connections::{Connection, Connections};
 use fence_common::limits::{CONNECTIONS, SHUTDOWN_DEADLINE, TRANSFER_DEADLINE};
 use pipe::Pipe;
-use roster::Roster;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixStream};
 use tokio::runtime::Runtime;
@@ -35,7 +35,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(1);
 /// What every connection's task shares.
 struct Shared {
     pipe: Pipe,
-    roster: Roster,
+    connections: Connections,
     tls: Option<TlsAcceptor>,
 }
 
@@ -56,7 +56,7 @@ impl Edge {
         let _inside = runtime.enter();
         let listener = listen(address)
             .with_context(|| format!("cannot listen on {address}; give --listen another"))?;
-        let (backend, pipe, private) =
+        let (backend, link, private) =
             backend::start().context("cannot start the private HTTP server")?;
         // Keys reload by themselves, so the SIGHUP of a `reload` only has to be survived.
         drop(signal(SignalKind::hangup())?);
@@ -64,7 +64,7 @@ impl Edge {
             listener,
             private,
             stop_signals: [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?],
-            shared: Shared { pipe, roster: Roster::default(), tls },
+            shared: Shared { pipe: Pipe::new(link), connections: Connections::default(), tls },
             most_connections: files.clamp(2, CONNECTIONS),
             runtime,
         };
@@ -95,17 +95,21 @@ impl Edge {
             let pump = tokio::task::spawn_local(async move { for_pump.pipe.pump(private).await });
             let outcome = tokio::select! {
                 () = accept(&listener, &shared, most_connections) => Ok(()),
-                error = pump => Err(anyhow::anyhow!("the private HTTP server has failed: {}", error?)),
+                error = pump => Err(backend_failure(&error?)),
                 _ = terminate.recv() => Ok(()),
                 _ = interrupt.recv() => Ok(()),
             };
             drop(listener);
             crate::log::info("stopping: finishing the requests in flight");
-            let _ = tokio::time::timeout(SHUTDOWN_DEADLINE, shared.roster.close()).await;
+            let _ = tokio::time::timeout(SHUTDOWN_DEADLINE, shared.connections.close()).await;
             shared.pipe.stop_backend();
             outcome
         })
     }
+}
+
+fn backend_failure(error: &std::io::Error) -> anyhow::Error {
+    anyhow::anyhow!("the private HTTP server has failed: {error}")
 }
 
 fn raise_file_limit() -> usize {
@@ -128,31 +132,31 @@ async fn accept(listener: &TcpListener, shared: &Rc<Shared>, most_connections: u
     loop {
         let accepted = listener.accept().await;
         // Stalled clients must not lock healthy ones out, so the longest stalled makes room.
-        while shared.roster.len() >= most_connections {
-            shared.roster.evict_longest_stalled();
+        while shared.connections.len() >= most_connections {
+            shared.connections.evict_longest_stalled();
             tokio::time::sleep(ACCEPT_PAUSE).await;
         }
         match accepted {
             Ok((stream, _)) => drop(tokio::task::spawn_local(greet(
                 stream,
                 Rc::clone(shared),
-                shared.roster.enter(),
+                shared.connections.enter(),
             ))),
             Err(_) => tokio::time::sleep(10 * ACCEPT_PAUSE).await,
         }
     }
 }
 
-async fn greet(stream: TcpStream, shared: Rc<Shared>, seat: roster::Seat) {
+async fn greet(stream: TcpStream, shared: Rc<Shared>, connection: Connection) {
     // Without it, an answer of more than one segment waits for a delayed acknowledgement.
     let _ = stream.set_nodelay(true);
     match &shared.tls {
-        None => client::serve(stream, &shared, &seat).await,
+        None => client::serve(stream, &shared.pipe, &connection).await,
         Some(acceptor) => {
             if let Some(Ok(stream)) =
-                seat.wait_on_client(TRANSFER_DEADLINE, acceptor.accept(stream)).await
+                connection.wait_on_client(TRANSFER_DEADLINE, acceptor.accept(stream)).await
             {
-                client::serve(Box::new(stream), &shared, &seat).await;
+                client::serve(Box::new(stream), &shared.pipe, &connection).await;
             }
         }
     }

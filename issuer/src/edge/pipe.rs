@@ -17,8 +17,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::{ReadHalf, WriteHalf};
 use tokio::sync::{Notify, Semaphore, oneshot};
 
-use super::Answer;
-use super::answer::Wire;
+use super::answer::{Answer, Wire};
 use super::backend::{Late, Link, PARKED};
 
 const READ_BYTES: usize = 64 * 1024;
@@ -47,7 +46,10 @@ impl Pipe {
 
     pub async fn exchange(&self, request: Vec<u8>) -> Reply {
         let attempt = async {
-            let _permit = self.room.acquire().await.ok().filter(|_| !self.room.is_closed())?;
+            let _permit = self.room.acquire().await.ok()?;
+            if self.room.is_closed() {
+                return None;
+            }
             let (sender, reply) = oneshot::channel::<Reply>();
             self.link.unreceived.fetch_add(1, Ordering::SeqCst);
             self.unsent.borrow_mut().extend(request);

@@ -75,7 +75,7 @@ fn a_request_id_repeats_a_current_grant(open: Open) {
     let old = store.grant(&["x"]);
     let request = |fingerprint: &str, repeat_only: bool| {
         let (request_key, fingerprint) = (Some("key".into()), Some(fingerprint.into()));
-        let replaces = Some(presented(old)).filter(|_| !repeat_only);
+        let replaces = if repeat_only { None } else { Some(presented(old)) };
         command(Op::Acquire(Wanted {
             request_key,
             fingerprint,

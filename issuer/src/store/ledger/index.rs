@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use fence_common::wire::State;
 use fence_common::{Timestamp, Token};
 
-use crate::claims::Claims;
+use crate::overlaps::OverlapIndex;
 use crate::store::Record;
 
 type Timers = BTreeSet<(Timestamp, Token)>;
@@ -14,7 +14,7 @@ type Timers = BTreeSet<(Timestamp, Token)>;
 pub struct Index {
     records: BTreeMap<Token, Box<Record>>,
     /// Of current grants only.
-    pub claims: Claims,
+    pub owners: OverlapIndex,
     pub current: BTreeSet<u64>,
     pub requests: HashMap<String, Token>,
     /// By the end of the lease.
@@ -48,7 +48,7 @@ impl Index {
         let (timers, timer) = self.timer(&record);
         timers.insert(timer);
         if record.state.is_current() {
-            self.claims.add(&record.scope, &record.resources, record.token.get());
+            self.owners.add(&record.scope, &record.resources, record.token.get());
             self.current.insert(record.token.get());
         }
         self.requests.extend(record.request_key.clone().map(|key| (key, record.token)));
@@ -61,7 +61,7 @@ impl Index {
         let (timers, timer) = self.timer(&record);
         timers.remove(&timer);
         if self.current.remove(&token.get()) {
-            self.claims.remove(&record.scope, &record.resources, token.get());
+            self.owners.remove(&record.scope, &record.resources, token.get());
         }
         if let Some(key) = &record.request_key {
             self.requests.remove(key);

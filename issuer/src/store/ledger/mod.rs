@@ -6,7 +6,7 @@ mod index;
 
 use std::collections::BTreeMap;
 
-use events::list_in;
+use events::{list_in, name_grant};
 use fence_common::wire::{Event, EventKind, Marked, State};
 use fence_common::{Resource, Timestamp, Token};
 use index::Index;
@@ -130,9 +130,10 @@ impl Ledger {
             }
         }
         let overlapped = self.overlapped(wanted, replaced.map(|old| old.token))?;
-        let token =
-            Token::new(self.counter + 1).filter(|_| self.grants.live.len() < self.bounds.live);
-        let token = token.ok_or(Outcome::Full)?;
+        if self.grants.live.len() >= self.bounds.live {
+            return Err(Outcome::Full);
+        }
+        let token = Token::new(self.counter + 1).ok_or(Outcome::Full)?;
         self.counter = token.get();
         for (old, resource) in overlapped {
             let Some(old) = self.grants.take(old) else { continue };
@@ -174,7 +175,7 @@ impl Ledger {
     ) -> Result<BTreeMap<Token, Resource>, Outcome> {
         let mut overlapped: BTreeMap<Token, Resource> = BTreeMap::new();
         for resource in &wanted.resources {
-            let owners = self.grants.claims.overlapping(&wanted.scope, resource);
+            let owners = self.grants.owners.overlapping(&wanted.scope, resource);
             for other in owners.filter_map(|owner| self.grants.get(Token::new(owner)?)) {
                 let held =
                     other.resources.iter().find(|held| held.overlaps(resource)).unwrap_or(resource);
@@ -354,6 +355,17 @@ impl Ledger {
         self.must_sync = true;
         self.grants.put(record.clone());
         record
+    }
+
+    fn bare_event(&mut self, kind: EventKind) -> &mut Event {
+        self.last_event += 1;
+        self.events.push_mut(Event::new(self.last_event, self.now, kind))
+    }
+
+    fn event(&mut self, kind: EventKind, record: &Record) -> &mut Event {
+        let event = self.bare_event(kind);
+        name_grant(event, record);
+        event
     }
 
     fn free(&mut self, token: Token) {

@@ -185,8 +185,9 @@ fn unsafe_settings(about: &InfoDict, connection: &mut Connection) -> Vec<&'stati
         || setting.is_ok_and(|pair| pair.last().is_some_and(|value| value != "always"))
     {
         warnings.push(
-            "Redis does not sync each write (appendonly yes, appendfsync always). Tokens still rise \
-             by its clock, but a crash loses recent events, and a counter that a floor had raised.",
+            "Redis does not sync each write (appendonly yes, appendfsync always). Tokens still \
+             rise by its clock, but a crash loses recent events, and a counter that a floor had \
+             raised.",
         );
     }
     warnings

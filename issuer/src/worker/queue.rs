@@ -11,10 +11,10 @@ use fence_common::time::millis;
 use fence_common::wire;
 use fence_common::{Scope, Token};
 
-use super::Job;
-use crate::claims::Claims;
+use super::job::Job;
 use crate::keys::Scopes;
-use crate::store::{Op, Wanted};
+use crate::overlaps::OverlapIndex;
+use crate::store::Wanted;
 
 /// A place in line. Lower is earlier.
 pub type Ticket = u64;
@@ -42,20 +42,11 @@ impl Waiter {
     }
 }
 
-impl Job {
-    pub fn wanted(&self) -> Option<&Wanted> {
-        match &self.task.command.op {
-            Op::Acquire(wanted) => Some(wanted),
-            _ => None,
-        }
-    }
-}
-
 #[derive(Default)]
 pub struct Queue {
     waiters: BTreeMap<Ticket, Waiter>,
     last_ticket: Ticket,
-    claims: Claims,
+    owners: OverlapIndex,
     asleep: BTreeSet<(Obstacle, Ticket)>,
     /// Those who should try again in the next round.
     awake: BTreeSet<Ticket>,
@@ -81,7 +72,7 @@ impl Queue {
     pub fn join(&mut self, job: Job) {
         self.last_ticket += 1;
         if let Some(wanted) = job.wanted() {
-            self.claims.add(&wanted.scope, &wanted.resources, self.last_ticket);
+            self.owners.add(&wanted.scope, &wanted.resources, self.last_ticket);
         }
         self.waiters
             .insert(self.last_ticket, Waiter { job, since: Instant::now(), obstacle: None });
@@ -91,7 +82,7 @@ impl Queue {
     pub fn leave(&mut self, ticket: Ticket) -> Option<Waiter> {
         let waiter = self.waiters.remove(&ticket)?;
         if let Some(wanted) = waiter.job.wanted() {
-            self.claims.remove(&wanted.scope, &wanted.resources, ticket);
+            self.owners.remove(&wanted.scope, &wanted.resources, ticket);
         }
         waiter.obstacle.map(|obstacle| self.asleep.remove(&(obstacle, ticket)));
         self.awake.remove(&ticket);
@@ -109,7 +100,7 @@ impl Queue {
         let others = wanted
             .resources
             .iter()
-            .flat_map(|resource| self.claims.overlapping(&wanted.scope, resource));
+            .flat_map(|resource| self.owners.overlapping(&wanted.scope, resource));
         others.filter(|other| *other < ticket).max()
     }
 

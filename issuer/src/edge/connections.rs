@@ -22,23 +22,23 @@ struct Inner {
 }
 
 #[derive(Default)]
-pub struct Roster(Rc<Inner>);
+pub struct Connections(Rc<Inner>);
 
-/// One connection's place. Dropping it frees the place.
+/// One open connection. It is counted until this is dropped.
 #[must_use]
-pub struct Seat {
-    roster: Rc<Inner>,
+pub struct Connection {
+    connections: Rc<Inner>,
     evicted: Rc<Notify>,
 }
 
-impl Roster {
+impl Connections {
     pub fn len(&self) -> usize {
         self.0.open.get()
     }
 
-    pub fn enter(&self) -> Seat {
+    pub fn enter(&self) -> Connection {
         self.0.open.set(self.len() + 1);
-        Seat { roster: Rc::clone(&self.0), evicted: Rc::default() }
+        Connection { connections: Rc::clone(&self.0), evicted: Rc::default() }
     }
 
     pub fn evict_longest_stalled(&self) {
@@ -60,40 +60,43 @@ impl Roster {
     }
 }
 
-impl Seat {
-    /// Runs `work`, which depends on the client. `None` if time ran out or the seat was needed.
+impl Connection {
+    /// Runs `work`, which depends on the client. `None` if time ran out or it was evicted.
     pub async fn wait_on_client<T>(
         &self,
         deadline: Duration,
         work: impl Future<Output = T>,
     ) -> Option<T> {
-        let place = self.roster.last_wait.get() + 1;
-        self.roster.last_wait.set(place);
-        self.roster.waiting.borrow_mut().insert(place, (Instant::now(), Rc::clone(&self.evicted)));
+        let place = self.connections.last_wait.get() + 1;
+        self.connections.last_wait.set(place);
+        self.connections
+            .waiting
+            .borrow_mut()
+            .insert(place, (Instant::now(), Rc::clone(&self.evicted)));
         let outcome = tokio::select! {
             biased;
             outcome = work => Some(outcome),
             () = self.evicted.notified() => None,
             () = tokio::time::sleep(deadline) => None,
         };
-        self.roster.waiting.borrow_mut().remove(&place);
+        self.connections.waiting.borrow_mut().remove(&place);
         outcome
     }
 
     pub fn is_closing(&self) -> bool {
-        self.roster.is_closing.get()
+        self.connections.is_closing.get()
     }
 
     pub async fn closing(&self) {
         if !self.is_closing() {
-            self.roster.closing.notified().await;
+            self.connections.closing.notified().await;
         }
     }
 }
 
-impl Drop for Seat {
+impl Drop for Connection {
     fn drop(&mut self) {
-        self.roster.open.set(self.roster.open.get() - 1);
-        self.roster.left.notify_one();
+        self.connections.open.set(self.connections.open.get() - 1);
+        self.connections.left.notify_one();
     }
 }

@@ -6,13 +6,13 @@ use fence_common::{Resource, Scope};
 
 /// Keys are `scope NUL resource`, so everything beneath a resource is one range.
 #[derive(Debug, Default)]
-pub struct Claims(BTreeSet<(String, u64)>);
+pub struct OverlapIndex(BTreeSet<(String, u64)>);
 
 fn key(scope: &Scope, name: &str) -> String {
     [scope.as_str(), "\0", name].concat()
 }
 
-impl Claims {
+impl OverlapIndex {
     pub fn add(&mut self, scope: &Scope, resources: &[Resource], owner: u64) {
         self.0.extend(resources.iter().map(|resource| (key(scope, resource.as_str()), owner)));
     }

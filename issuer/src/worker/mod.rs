@@ -2,11 +2,13 @@
 //! one round, and answers. While a round waits for its sync the next one gathers, so a lone client
 //! pays for one sync and a crowd shares it, with no timer and no lock.
 
+mod job;
 mod queue;
 
 use std::time::{Duration, Instant};
 
 use fence_common::{Code, Refusal, Timestamp};
+use job::Job;
 use queue::{Obstacle, Queue, Ticket};
 
 use crate::api::{self, Routed, Secret, Task, answers};
@@ -22,14 +24,7 @@ const ROUND: usize = 256;
 const TICK_WITH_WAITERS: Duration = Duration::from_millis(20);
 const TICK: Duration = Duration::from_millis(500);
 
-pub struct Job {
-    route: &'static str,
-    task: Box<Task>,
-    /// `None` for the desk's own work.
-    responder: Option<Responder>,
-}
-
-pub struct Desk {
+pub struct Worker {
     backend: Backend,
     store: Box<dyn Store>,
     keys: Option<Keys>,
@@ -47,7 +42,7 @@ enum Turn {
     Waiting(Ticket, Option<Ticket>),
 }
 
-impl Desk {
+impl Worker {
     pub fn new(
         backend: Backend,
         store: Box<dyn Store>,
@@ -114,7 +109,7 @@ impl Desk {
         }
         if self.scanned_at.elapsed() >= TICK_WITH_WAITERS {
             let now = Instant::now();
-            self.queue.wake_those(|waiter| waiter.deadline() <= now || is_gone(&waiter.job));
+            self.queue.wake_those(|waiter| waiter.deadline() <= now || waiter.job.is_gone());
             self.scanned_at = now;
         }
         for ticket in self.queue.take_awake(ROUND) {
@@ -126,20 +121,21 @@ impl Desk {
     /// When the line is full, an acquire is tried once and does not wait.
     fn admit(&mut self, mut job: Job) -> Option<Turn> {
         if !job.task.wait.is_zero() && self.queue.len() < self.most_waiters {
-            // Even if it is granted at the first try, since only then does the edge see a client leave.
+            // It is parked even if its first try will succeed, because only then does the edge
+            // see its client leave.
             job.responder = job.responder.map(|responder| self.backend.park(responder));
             self.queue.join(job);
             return None;
         }
         let ahead = job.wanted().and_then(|wanted| self.queue.ahead_of(wanted, Ticket::MAX));
-        set_repeat_only(&mut job, ahead.is_some());
+        job.set_repeat_only(ahead.is_some());
         Some(Turn::Now(job, ahead.and_then(|ticket| self.queue.describe(ticket))))
     }
 
     fn turn_for(&mut self, ticket: Ticket) -> Option<Turn> {
         let job = &self.queue.get(ticket)?.job;
         let scope = &job.wanted()?.scope;
-        if is_gone(job)
+        if job.is_gone()
             || self.keys.as_ref().is_some_and(|keys| !keys.may_acquire(&job.task.key_hash, scope))
         {
             let Job { route, responder, .. } = self.queue.leave(ticket)?.job;
@@ -153,7 +149,7 @@ impl Desk {
             return None;
         }
         let ahead = self.queue.ahead_of(job.wanted()?, ticket);
-        set_repeat_only(&mut self.queue.get_mut(ticket)?.job, ahead.is_some());
+        self.queue.get_mut(ticket)?.job.set_repeat_only(ahead.is_some());
         Some(Turn::Waiting(ticket, ahead))
     }
 
@@ -206,8 +202,8 @@ impl Desk {
         // If the one ahead has just left, one more try will say what is in the way now.
         let has_moved_up = ahead.is_some() && in_front.is_none();
         let Some(waiter) = self.queue.get(ticket) else { return };
-        if let Some(obstacle) =
-            obstacle.filter(|_| has_moved_up || Instant::now() < waiter.deadline())
+        if let Some(obstacle) = obstacle
+            && (has_moved_up || Instant::now() < waiter.deadline())
         {
             self.queue.put_to_sleep(ticket, obstacle);
         } else if let Some(waiter) = self.queue.leave(ticket) {
@@ -272,15 +268,5 @@ impl Desk {
             self.metrics.count_request(route, answer.status);
             self.backend.answer(responder, answer);
         }
-    }
-}
-
-fn is_gone(job: &Job) -> bool {
-    job.responder.as_ref().is_some_and(Responder::is_gone)
-}
-
-fn set_repeat_only(job: &mut Job, repeat_only: bool) {
-    if let Op::Acquire(wanted) = &mut job.task.command.op {
-        wanted.repeat_only = repeat_only;
     }
 }
