@@ -4,12 +4,14 @@
 
 mod job;
 mod queue;
+mod turn;
 
 use std::time::{Duration, Instant};
 
 use fence_common::{Code, Refusal, Timestamp};
 use job::Job;
 use queue::{Obstacle, Queue, Ticket};
+use turn::{Turn, run_round};
 
 use crate::api::{self, Routed, Secret, Task, answers};
 use crate::edge::{Answer, Backend, Responder};
@@ -34,12 +36,6 @@ pub struct Worker {
     metrics: Metrics,
     /// So that an outage is logged once.
     last_failure: Option<String>,
-}
-
-/// One command in a round, and the waiter that is ahead of it, if one is.
-enum Turn {
-    Now(Job, Option<fence_common::wire::Waiter>),
-    Waiting(Ticket, Option<Ticket>),
 }
 
 impl Worker {
@@ -153,18 +149,10 @@ impl Worker {
         Some(Turn::Waiting(ticket, ahead))
     }
 
-    fn serve(&mut self, turns: Vec<Turn>) {
-        let commands: Vec<&Command> = turns
-            .iter()
-            .filter_map(|turn| match turn {
-                Turn::Now(job, _) => Some(&job.task.command),
-                Turn::Waiting(ticket, _) => {
-                    self.queue.get(*ticket).map(|waiter| &waiter.job.task.command)
-                }
-            })
-            .collect();
+    fn serve(&mut self, mut turns: Vec<Turn>) {
         let started = Instant::now();
-        let Round { now, outcomes, events, freed, counts } = match self.store.run(&commands) {
+        let round = run_round(self.store.as_mut(), &self.queue, &mut turns);
+        let Round { now, outcomes, events, freed, counts } = match round {
             Ok(round) => round,
             Err(refusal) => return self.fail(turns, &refusal),
         };
