@@ -1,21 +1,17 @@
 //! The agent's side of git-fence. A refused agent looks for a way round, so these tools make the
 //! right move the easy one: stop, read again, plan again.
+//!
+//! [`cli`], [`mcp`] and [`harness`] are the three ways in. They call [`ops`], which stands on `db`,
+//! [`session`] and [`git`], in that order. Nothing imports from a layer above its own.
 
-mod commands;
-mod config;
+mod cli;
 #[cfg(feature = "database")]
 mod db;
-mod files;
 mod git;
 mod harness;
-mod holding;
 mod mcp;
-mod remote;
-mod report;
-mod send;
+mod ops;
 mod session;
-mod supervise;
-mod survey;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -27,8 +23,8 @@ fn main() -> ExitCode {
         [word, rest @ ..]
             if word == "harness" && !rest.iter().any(|flag| flag == "--help" || flag == "-h") =>
         {
-            harness::run(rest)
+            harness::handle::run(rest)
         }
-        _ => commands::run(),
+        _ => cli::run(),
     }
 }

@@ -3,13 +3,14 @@
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use fence_common::{Code, Refusal, Resource, Timestamp};
+use fence_common::{Code, Refusal, Resource, Timestamp, Token};
 
+use super::database::{Database, Fence};
+use super::drivers::connect;
 use super::plan::Step;
-use super::{Database, Fence, Url};
-use crate::holding::Held;
-use crate::report::code_of;
-use crate::session::Session;
+use super::url::Url;
+use crate::session::holding::Held;
+use crate::session::{Session, code_of};
 
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 
@@ -25,7 +26,7 @@ pub struct Claimed<'a> {
 impl<'a> Claimed<'a> {
     pub fn begin(session: &'a Session, url: &Url) -> anyhow::Result<Self> {
         session.grant()?;
-        let mut database = url.connect()?;
+        let mut database = connect(url)?;
         let Some(Fence { resource, .. }) = database.fence()? else {
             bail!(
                 Refusal::invalid("database", "it has no fence")
@@ -41,9 +42,9 @@ impl<'a> Claimed<'a> {
         })
     }
 
-    pub fn latch(&self, mut refusal: Refusal) -> anyhow::Error {
+    pub fn remember_if_fenced(&self, mut refusal: Refusal) -> anyhow::Error {
         refusal.facts.resource = Some(self.resource.clone());
-        self.session.latch(&self.held, refusal)
+        self.session.remember_if_fenced(&self.held, refusal)
     }
 
     pub fn claim(&mut self) -> anyhow::Result<()> {
@@ -59,24 +60,29 @@ impl<'a> Claimed<'a> {
         ));
         // A higher token on this resource would have superseded ours, if this issuer had given it.
         match self.session.check(&self.held, &[]) {
-            Ok(_) => bail!(
-                Refusal::unavailable(format!(
-                    "the database's mark is {mark}, yet the issuer says that your token {token} is current: its \
-                     counter has been lost or restored, or another issuer or scope uses this database"
-                ))
-                .with_remedy(format!("An admin must run `fence-issuer recover --floor {mark}` on the issuer's store. Then acquire again."))
-            ),
+            Ok(_) => bail!(counter_is_behind(mark, token)),
             Err(error) if code_of(&error) == Some(Code::Fenced) => Err(error),
-            Err(_) => Err(self.latch(Refusal::overtaken(&self.resource, token, mark, holder.as_ref(), at))),
+            Err(_) => Err(self.remember_if_fenced(Refusal::overtaken(
+                &self.resource,
+                token,
+                mark,
+                holder.as_ref(),
+                at,
+            ))),
         }
     }
 
     /// FENCED if the grant was lost while a tool ran. Anything else is the tool's own failure.
     pub fn explain_failure(&mut self) -> anyhow::Result<()> {
         match self.database.fence().ok().flatten().and_then(|fence| fence.mark) {
-            Some((mark, holder, at)) if !self.held.token.passes(mark) => Err(self.latch(
-                Refusal::overtaken(&self.resource, self.held.token, mark, holder.as_ref(), at),
-            )),
+            Some((mark, holder, at)) if !self.held.token.passes(mark) => Err(self
+                .remember_if_fenced(Refusal::overtaken(
+                    &self.resource,
+                    self.held.token,
+                    mark,
+                    holder.as_ref(),
+                    at,
+                ))),
             _ => Ok(()),
         }
     }
@@ -85,15 +91,26 @@ impl<'a> Claimed<'a> {
         if self.renewed_at.elapsed() >= RENEW_EVERY {
             self.renewed_at = Instant::now();
             // The database is the fence from here on, so an issuer that is away stops nothing.
-            self.session
-                .renew(&self.held, None)
-                .err()
-                .filter(|error| code_of(error) == Some(Code::Fenced))
-                .map_or(Ok(()), Err)?;
+            if let Err(error) = self.session.renew(&self.held, None)
+                && code_of(&error) == Some(Code::Fenced)
+            {
+                return Err(error);
+            }
         }
         self.database.carry_out(steps, self.held.token, &self.session.holder).or_else(|error| {
             self.explain_failure()?;
             Err(error)
         })
     }
+}
+
+fn counter_is_behind(mark: Token, token: Token) -> Refusal {
+    let cause = format!(
+        "the database's mark is {mark}, yet the issuer says that your token {token} is current: \
+         its counter has been lost or restored, or another issuer or scope uses this database"
+    );
+    Refusal::unavailable(cause).with_remedy(format!(
+        "An admin must run `fence-issuer recover --floor {mark}` on the issuer's store. Then \
+         acquire again."
+    ))
 }

@@ -113,8 +113,11 @@ pub fn parse(files: &BTreeMap<String, String>) -> Result<Migrations, Refusal> {
             Refusal::invalid(file, "its name must start with a version of up to 18 digits")
         })?;
         if let Some(other) = migrations.insert(version, migration) {
-            return Err(Refusal::invalid(file, format!("{} has version {version} too", other.up.file))
-                .with_remedy("Nothing was changed. If the other is someone else's, read it first: your goal may be met."));
+            let problem = format!("{} has version {version} too", other.up.file);
+            return Err(Refusal::invalid(file, problem).with_remedy(
+                "Nothing was changed. If the other is someone else's, read it first: your goal \
+                 may be met.",
+            ));
         }
     }
     Ok(migrations)
@@ -151,7 +154,8 @@ fn split_at_markers(whole: &Script) -> Result<Migration, Refusal> {
         }
         _ => Err(Refusal::invalid(
             &whole.file,
-            "name it *.up.sql, or start it with one `-- migrate:up` line and follow that with one `-- migrate:down`",
+            "name it *.up.sql, or start it with one `-- migrate:up` line and follow \
+             that with one `-- migrate:down`",
         )),
     }
 }

@@ -11,10 +11,14 @@ use mysql::prelude::Queryable;
 use mysql::{Conn, Opts, OptsBuilder, SslOpts};
 use sha2::{Digest, Sha256};
 
+use super::applied::Applied;
+use super::database::{
+    DEFAULT_RESOURCE, Database, FORMAT, Fence, Installation, OTHER_TOOLS, blocked,
+};
 use super::layout::Script;
 use super::plan::Step;
-use super::{Applied, DEFAULT_RESOURCE, Database, FORMAT, Fence, Installation, Url, blocked};
-use crate::holding::Held;
+use super::url::Url;
+use crate::session::holding::Held;
 
 /// Named locks are shared by the whole server, and their names are short.
 const LOCK: &str = "LEFT(CONCAT('git_fence.', DATABASE()), 64)";
@@ -121,7 +125,9 @@ impl Mysql {
             return Ok(());
         }
         self.execute(script.sql.trim_end()).map_err(|error| {
-            anyhow!("{}: {error:#}\nMySQL commits each statement at once, so part of it may have taken effect.", script.file)
+            let warning =
+                "MySQL commits each statement at once, so part of it may have taken effect.";
+            anyhow!("{}: {error:#}\n{warning}", script.file)
         })
     }
 
@@ -181,7 +187,7 @@ impl Database for Mysql {
 
     fn other_tools_versions(&mut self) -> anyhow::Result<Vec<String>> {
         let mut versions: Vec<String> = Vec::new();
-        for (table, column) in super::OTHER_TOOLS {
+        for (table, column) in OTHER_TOOLS {
             let rows = self
                 .0
                 .query_opt::<String, _>(format!("SELECT {column} FROM {table} ORDER BY {column}"))

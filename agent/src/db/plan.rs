@@ -2,7 +2,7 @@
 
 use fence_common::{Code, Refusal, Token};
 
-use super::Applied;
+use super::applied::Applied;
 use super::layout::{Migration, Migrations, Script};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -67,8 +67,10 @@ impl Step {
 
 pub fn require_no_other_tool(versions: &[String]) -> Result<(), Refusal> {
     let Some(latest) = versions.last() else { return Ok(()) };
-    Err(Refusal::invalid("database", format!("another tool has migrated it, up to {latest}")).with_remedy(
-        "Keep that tool with `git fence db run -- CMD`, or take over with `git fence db migrate baseline VERSION`.",
+    let problem = format!("another tool has migrated it, up to {latest}");
+    Err(Refusal::invalid("database", problem).with_remedy(
+        "Keep that tool with `git fence db run -- CMD`, or take over with \
+         `git fence db migrate baseline VERSION`.",
     ))
 }
 
@@ -106,7 +108,7 @@ pub fn units(
                 .filter(|(version, _)| find(**version).is_none_or(|applied| applied.is_dirty));
             let steps = pending.map(|(version, migration)| Step::up(*version, migration));
             Ok(steps
-                .map(|step| vec![Step { script: step.script.filter(|_| is_up), ..step }])
+                .map(|step| vec![Step { script: if is_up { step.script } else { None }, ..step }])
                 .collect())
         }
         Action::Down => {
@@ -141,8 +143,10 @@ fn require_unchanged(
 ) -> Result<(), Refusal> {
     let version = applied.version;
     if applied.is_dirty {
-        return Err(Refusal::invalid(&applied.name, "it was begun outside a transaction, and did not finish").with_remedy(format!(
-            "See what it left. Then `git fence db migrate redo {version}`, or finish it by hand and `git fence db migrate baseline {version}`."
+        let problem = "it was begun outside a transaction, and did not finish";
+        return Err(Refusal::invalid(&applied.name, problem).with_remedy(format!(
+            "See what it left. Then `git fence db migrate redo {version}`, or finish it by hand \
+             and `git fence db migrate baseline {version}`."
         )));
     }
     match file.filter(|file| file.checksum() != applied.checksum) {

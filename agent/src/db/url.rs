@@ -4,9 +4,8 @@ use std::process::Command;
 
 use fence_common::Refusal;
 
-use super::{Database, Installation};
-use crate::config::variable;
-use crate::holding::Held;
+use crate::session::config::variable;
+use crate::session::holding::Held;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
@@ -22,27 +21,6 @@ pub struct Url {
     /// Without the parameters, and with a scheme that the drivers know.
     pub bare: String,
     parameters: Vec<(String, String)>,
-}
-
-impl Dialect {
-    fn not_built(self) -> anyhow::Error {
-        Refusal::invalid(
-            "database",
-            format!("this git-fence was built without its {self:?} feature"),
-        )
-        .into()
-    }
-
-    pub fn install_sql(self, installation: &Installation<'_>) -> anyhow::Result<String> {
-        match self {
-            #[cfg(feature = "postgres")]
-            Self::Postgres => Ok(super::postgres::install_sql(installation)),
-            #[cfg(feature = "mysql")]
-            Self::Mysql => super::mysql::install_sql(installation),
-            #[allow(unreachable_patterns)]
-            _ => Err(self.not_built()),
-        }
-    }
 }
 
 impl Url {
@@ -82,22 +60,6 @@ impl Url {
             .iter()
             .find(|(name, _)| names.contains(&name.as_str()))
             .map(|(_, value)| value.as_str())
-    }
-
-    pub fn connect(&self) -> anyhow::Result<Box<dyn Database>> {
-        let url = self.clone();
-        super::in_time(move || url.handshake())
-    }
-
-    fn handshake(&self) -> anyhow::Result<Box<dyn Database>> {
-        match self.dialect {
-            #[cfg(feature = "postgres")]
-            Dialect::Postgres => Ok(Box::new(super::postgres::Postgres::connect(self)?)),
-            #[cfg(feature = "mysql")]
-            Dialect::Mysql => Ok(Box::new(super::mysql::Mysql::connect(self)?)),
-            #[allow(unreachable_patterns)]
-            _ => Err(self.dialect.not_built()),
-        }
     }
 
     /// Gives a tool the token and its proof, in the two ways that PostgreSQL's drivers take them.

@@ -51,10 +51,13 @@ fn within(effects: &Effects, cwd: &Path, depth: usize) -> Pushes {
 }
 
 fn of_git(arguments: &[String], cwd: &Path, depth: usize) -> Pushes {
+    if depth > SHELL_DEPTH {
+        return Pushes::No;
+    }
     let (mut cwd, mut given, mut words) =
         (cwd.to_owned(), Vec::<(String, String)>::new(), arguments.iter());
     let subcommand = loop {
-        match words.next().map(String::as_str).filter(|_| depth <= SHELL_DEPTH) {
+        match words.next().map(String::as_str) {
             None => return Pushes::No,
             Some("-C") => cwd.extend(words.next()),
             Some("-c") => {

@@ -6,14 +6,14 @@ use fence_common::limits::{FILES_PER_EVENT, HARNESS_DEADLINE};
 use fence_common::text::first_line;
 use fence_common::{Code, Refusal, Resource};
 
+use super::event::{Event, Moment, Verdict};
 use super::reads::Reads;
 use super::shell::{self, Effects};
-use super::{Event, Moment, Verdict, caller, force};
-use crate::commands::status;
+use super::{caller, default_holder, force};
 use crate::git::WorkTree;
-use crate::holding::{Held, Holding};
-use crate::report::{self, code_of};
-use crate::session::{Session, default_holder};
+use crate::ops::{report, status};
+use crate::session::holding::{Held, Holding};
+use crate::session::{Session, code_of};
 
 const NO_FORCE: &str = "Forced pushes are not allowed here, because they can destroy another agent's work unseen. \
     Use `git fence push`: it rewrites your own commits with no flag, and refuses to drop anyone else's.";
@@ -56,9 +56,8 @@ pub fn decide(event: &Event) -> anyhow::Result<Verdict> {
             Ok(Verdict::Pass)
         }
         Moment::Prompt => {
-            let holding = session.store.read()?;
-            if let Some(held) = holding.grant.filter(|_| holding.fenced.is_none()) {
-                let _ = session.check(&held, &[]);
+            if let Some(held) = session.store.read()?.unfenced_grant() {
+                let _ = session.check(held, &[]);
             }
             tell_once(&session, event)
         }
@@ -119,7 +118,9 @@ impl Tool<'_> {
         let mut written: Vec<Resource> =
             paths.iter().filter_map(|path| self.session.tree.resource_of(path)).collect();
         written.retain(|path| resources.iter().any(|resource| resource.overlaps(path)));
-        written.extend(resources.iter().filter(|_| self.pushes).cloned());
+        if self.pushes {
+            written.extend_from_slice(resources);
+        }
         written.truncate(fence_common::limits::RESOURCES_PER_EVENT);
         written
     }
@@ -130,14 +131,14 @@ impl Tool<'_> {
             caller::remember(session)?;
         }
         let holding = session.store.read()?;
-        if let Some(held) = holding.grant.filter(|_| holding.fenced.is_none())
-            && let Err(error) = session.renew(&held, None)
+        if let Some(held) = holding.unfenced_grant()
+            && let Err(error) = session.renew(held, None)
         {
             let writes = self.writes_in(&held.resources);
             if !writes.is_empty() {
                 if code_of(&error) == Some(Code::Fenced) {
                     // Only so that the attempt shows on the issuer's timeline.
-                    let _ = session.check(&held, &writes);
+                    let _ = session.check(held, &writes);
                 }
                 return Ok(Verdict::Deny(report::describe(&error)));
             }
@@ -167,7 +168,7 @@ impl Tool<'_> {
         }
         if let Holding { grant: Some(held), fenced: None, .. } = session.store.read()? {
             match event.output.as_deref().and_then(|output| fenced_in(output, &held)) {
-                Some(refusal) => drop(session.latch(&held, refusal)),
+                Some(refusal) => drop(session.remember_if_fenced(&held, refusal)),
                 None => drop(session.renew(&held, None)),
             }
         }

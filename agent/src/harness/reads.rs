@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use fence_common::limits::FILES_PER_EVENT;
 use fence_common::marks::file_name;
 
-use crate::files::{self, Version};
 use crate::git::resolved;
-use crate::holding::create_private;
+use crate::ops::files::{self, Version};
 use crate::session::Session;
+use crate::session::holding::create_private;
 
 const FOLDER: &str = "reads-1";
 

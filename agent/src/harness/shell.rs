@@ -106,7 +106,9 @@ impl Effects {
             }
             pending.extend(children(node).into_iter().rev());
         }
-        if let Some((_, folder)) = subshells.into_iter().next().filter(|_| depth > 0) {
+        if depth > 0
+            && let Some((_, folder)) = subshells.into_iter().next()
+        {
             self.folder = folder;
         }
     }
@@ -118,7 +120,7 @@ impl Effects {
             words.extend(words_in(redirect, "destination", script).into_iter().skip(1));
             let is_shell = words.first().is_some_and(|name| SHELLS.contains(&program(name)));
             let body = children(redirect).into_iter().find(|child| child.kind() == "heredoc_body");
-            if let Some(body) = body.filter(|_| is_shell) {
+            if is_shell && let Some(body) = body {
                 self.add_script(script.get(body.byte_range()).unwrap_or_default(), depth + 1);
             }
         }
@@ -126,9 +128,10 @@ impl Effects {
     }
 
     fn add_command(&mut self, words: &[String], depth: usize) {
-        let Some((name, arguments)) = words.split_first().filter(|_| depth <= SHELL_DEPTH) else {
+        if depth > SHELL_DEPTH {
             return;
-        };
+        }
+        let Some((name, arguments)) = words.split_first() else { return };
         let name = program(name);
         let operands = arguments.iter().filter(|word| !word.starts_with('-'));
         let paths: Vec<PathBuf> = operands.map(|word| self.folder.join(Path::new(word))).collect();

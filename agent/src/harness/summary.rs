@@ -7,8 +7,9 @@ use std::path::Path;
 use fence_common::disk;
 use fence_common::limits::{HARNESS_DEADLINE, HARNESS_INPUT_BYTES};
 
+use super::default_holder;
 use super::policy::{STATUS_HEADING, live_status};
-use crate::session::{Session, default_holder};
+use crate::session::Session;
 
 const STATUS_END: &str = "End of git-fence status.";
 

@@ -8,8 +8,8 @@ use postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{Postgres, explained, tls};
-use crate::config::variable;
-use crate::db::Url;
+use crate::db::url::Url;
+use crate::session::config::variable;
 
 impl Postgres {
     pub fn connect(url: &Url) -> anyhow::Result<Self> {
@@ -31,17 +31,18 @@ impl Postgres {
                 &setting(&["host", "socket"], "PGHOST").unwrap_or("/var/run/postgresql".into()),
             );
         }
-        if let Some(port) = setting(&["port"], "PGPORT")
-            .and_then(|port| port.parse().ok())
-            .filter(|_| config.get_ports().is_empty())
+        if config.get_ports().is_empty()
+            && let Some(port) = setting(&["port"], "PGPORT").and_then(|port| port.parse().ok())
         {
             config.port(port);
         }
-        if let Some(user) = setting(&["user"], "PGUSER").filter(|_| config.get_user().is_none()) {
+        if config.get_user().is_none()
+            && let Some(user) = setting(&["user"], "PGUSER")
+        {
             config.user(&user);
         }
-        if let Some(password) =
-            setting(&["password"], "PGPASSWORD").filter(|_| config.get_password().is_none())
+        if config.get_password().is_none()
+            && let Some(password) = setting(&["password"], "PGPASSWORD")
         {
             config.password(password);
         }

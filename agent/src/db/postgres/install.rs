@@ -2,12 +2,13 @@
 
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 
-use crate::db::{DEFAULT_RESOURCE, FORMAT, Installation};
+use crate::db::database::{DEFAULT_RESOURCE, FORMAT, Installation};
 
 pub fn install_sql(installation: &Installation<'_>) -> String {
     let mut parts: Vec<String> = vec!["BEGIN;".into()];
     if installation.uninstall {
-        parts.push("DROP SCHEMA IF EXISTS git_fence_enforce CASCADE;\nDROP SCHEMA IF EXISTS git_fence CASCADE;".into());
+        parts.push("DROP SCHEMA IF EXISTS git_fence_enforce CASCADE;".into());
+        parts.push("DROP SCHEMA IF EXISTS git_fence CASCADE;".into());
         return parts.join("\n") + "\nCOMMIT;";
     }
     let resource = escape_literal(
@@ -19,7 +20,10 @@ pub fn install_sql(installation: &Installation<'_>) -> String {
         "NOTHING"
     };
     parts.push(include_str!("fence.sql").into());
-    parts.push(format!("INSERT INTO git_fence.fence (format, resource) VALUES ({FORMAT}, {resource}) ON CONFLICT (only_row) DO {on_conflict};"));
+    parts.push(format!(
+        "INSERT INTO git_fence.fence (format, resource) VALUES ({FORMAT}, {resource}) \
+         ON CONFLICT (only_row) DO {on_conflict};"
+    ));
     parts.extend(
         (!installation.enforce.is_empty()).then(|| format!("\n{}", include_str!("enforce.sql"))),
     );

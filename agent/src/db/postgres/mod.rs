@@ -20,10 +20,11 @@ use postgres::error::{ErrorPosition, SqlState};
 use statements::Statement;
 use steps::{record_sql, transactional_part};
 
+use super::applied::Applied;
+use super::database::{Database, Fence, OTHER_TOOLS, blocked};
 use super::layout::Script;
 use super::plan::Step;
-use super::{Applied, Database, Fence, blocked};
-use crate::holding::Held;
+use crate::session::holding::Held;
 
 /// The advisory lock of `fence.sql`.
 const LOCK: &str = "1717923427, 1";
@@ -63,7 +64,7 @@ impl Postgres {
         self.0.execute(sql, &[&token.to_string(), &proof.expose()]).map(drop).map_err(explained)
     }
 
-    /// Or what a version does would depend on which others ran with it.
+    /// Undoes a script's settings, so that no version depends on which others ran with it.
     fn reset_after(&mut self, script: &Script) -> anyhow::Result<()> {
         if statements::split(&script.sql).iter().any(Statement::changes_the_session) {
             self.execute("RESET ALL; RESET ROLE")?;
@@ -101,7 +102,11 @@ impl Postgres {
         self.execute(&format!("SELECT pg_advisory_lock_shared({LOCK}); {}", record(true)))?;
         for statement in statements::split(&script.sql) {
             self.run(script, statement.bytes).map_err(|error| {
-                anyhow!("{error:#}\nIt cannot run in a transaction, so part of {} may have taken effect.", step.name)
+                let name = &step.name;
+                anyhow!(
+                    "{error:#}\nIt cannot run in a transaction, so part of {name} may have taken \
+                     effect."
+                )
             })?;
         }
         self.reset_after(script)?;
@@ -110,8 +115,10 @@ impl Postgres {
 
     fn blockers(&mut self) -> anyhow::Result<Refusal> {
         let query = format!(
-            "SELECT pid, concat_ws(', ', usename, nullif(application_name, ''), state) FROM pg_locks JOIN pg_stat_activity USING (pid)
-             WHERE locktype = 'advisory' AND granted AND (classid::bigint, objid::bigint) = ({LOCK}) AND datname = current_database()"
+            "SELECT pid, concat_ws(', ', usename, nullif(application_name, ''), state) \
+             FROM pg_locks JOIN pg_stat_activity USING (pid) \
+             WHERE locktype = 'advisory' AND granted \
+             AND (classid::bigint, objid::bigint) = ({LOCK}) AND datname = current_database()"
         );
         let rows = self.0.query(&query, &[]).map_err(explained)?;
         let backends: Vec<(i32, String)> = rows
@@ -182,7 +189,8 @@ impl Database for Postgres {
     }
 
     fn applied(&mut self) -> anyhow::Result<Vec<Applied>> {
-        let query = "SELECT version, name, checksum, down_sql, applied_token, holder, (extract(epoch FROM applied_at) * 1000)::bigint, dirty
+        let query = "SELECT version, name, checksum, down_sql, applied_token, holder, \
+                     (extract(epoch FROM applied_at) * 1000)::bigint, dirty \
                      FROM git_fence.migrations ORDER BY version";
         let read = |row: &postgres::Row| {
             Ok(Applied::new((
@@ -201,7 +209,7 @@ impl Database for Postgres {
 
     fn other_tools_versions(&mut self) -> anyhow::Result<Vec<String>> {
         let mut versions: Vec<String> = Vec::new();
-        for (table, column) in super::OTHER_TOOLS {
+        for (table, column) in OTHER_TOOLS {
             // A table of that name need not be the tool's, nor ours to read.
             if self.has_table(table)? {
                 let rows = self

@@ -1,0 +1,72 @@
+//! What each server's module must do, and what those modules share.
+
+use anyhow::bail;
+use fence_common::{Holder, Refusal, Resource, Timestamp, Token};
+
+use super::applied::Applied;
+use super::plan::Step;
+use crate::session::holding::Held;
+
+pub const FORMAT: i32 = 1;
+pub const DEFAULT_RESOURCE: &str = "db/migrations";
+/// The table and the column in which other migration tools keep versions.
+pub const OTHER_TOOLS: [(&str, &str); 2] =
+    [("schema_migrations", "version"), ("alembic_version", "version_num")];
+
+pub struct Installation<'a> {
+    pub resource: Option<&'a Resource>,
+    pub enforce: &'a [String],
+    pub grant: &'a [String],
+    pub uninstall: bool,
+}
+
+pub struct Fence {
+    pub resource: Resource,
+    pub mark: Option<(Token, Option<Holder>, Timestamp)>,
+}
+
+impl Fence {
+    pub fn new(
+        format: i32,
+        resource: &str,
+        token: Option<i64>,
+        holder: Option<String>,
+        at_ms: Option<i64>,
+    ) -> anyhow::Result<Self> {
+        if format > FORMAT {
+            bail!("the database's fence is in format {format}; upgrade git-fence to use it");
+        }
+        let token = token.and_then(|token| Token::new(token.try_into().ok()?));
+        let at = Timestamp(at_ms.unwrap_or(0).unsigned_abs());
+        Ok(Self {
+            resource: resource.parse()?,
+            mark: token.map(|token| (token, holder.and_then(|name| name.parse().ok()), at)),
+        })
+    }
+}
+
+pub trait Database: Send {
+    /// Runs the SQL that installs or removes the fence.
+    fn administer(&mut self, sql: &str) -> anyhow::Result<()>;
+
+    /// `None` if it is not installed.
+    fn fence(&mut self) -> anyhow::Result<Option<Fence>>;
+
+    /// Raises the mark to this grant's token, once no lower one is at work. False if it is stale.
+    fn claim(&mut self, held: &Held, holder: &Holder) -> anyhow::Result<bool>;
+
+    /// In order of version.
+    fn applied(&mut self) -> anyhow::Result<Vec<Applied>>;
+
+    /// What golang-migrate, dbmate or Alembic have recorded.
+    fn other_tools_versions(&mut self) -> anyhow::Result<Vec<String>>;
+
+    /// After a claim. Where the server can, the steps commit or roll back as one.
+    fn carry_out(&mut self, steps: &[Step], token: Token, holder: &Holder) -> anyhow::Result<()>;
+}
+
+pub fn blocked(by: &str, remedy: &str) -> Refusal {
+    let wait = fence_common::limits::TAKEOVER_WAIT;
+    Refusal::unavailable(format!("an earlier holder has kept the database for {wait:?}: {by}"))
+        .with_remedy(format!("If it has stalled, a person can end it with: {remedy}"))
+}

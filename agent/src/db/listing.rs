@@ -1,0 +1,42 @@
+//! What is applied in a database, for `acquire` and `show`.
+
+use fence_common::text::first_line;
+use fence_common::{Holder, Resource};
+
+use super::applied::Applied;
+use super::drivers::{connect, in_time};
+use super::url::Url;
+use crate::git::section::Section;
+use crate::session::config::variable;
+
+/// The database in `DATABASE_URL`, if it is fenced for one of `resources`.
+pub fn listing(resources: &[Resource]) -> Option<Section> {
+    if resources.iter().all(Resource::is_ref) {
+        return None;
+    }
+    let url = Url::parse(&variable("DATABASE_URL")?).ok()?;
+    let resources = resources.to_vec();
+    let entries = match in_time(move || entries(&url, &resources)) {
+        Ok(entries) => entries?,
+        Err(error) => vec![format!("unknown: {}", first_line(&error))],
+    };
+    Some(Section::listing("Applied in the database".into(), entries))
+}
+
+fn entries(url: &Url, resources: &[Resource]) -> anyhow::Result<Option<Vec<String>>> {
+    let mut database = connect(url)?;
+    let Some(fence) = database.fence()? else { return Ok(None) };
+    if !resources.iter().any(|resource| resource.overlaps(&fence.resource)) {
+        return Ok(None);
+    }
+    let mut entries = database.other_tools_versions()?;
+    for Applied { name, holder, token, at, is_dirty, .. } in database.applied()? {
+        let warning = if is_dirty { " (NOT FINISHED)" } else { "" };
+        entries.push(format!("{name}, by \"{holder}\" with token {token} at {at}{warning}"));
+    }
+    if let Some((token, holder, at)) = fence.mark {
+        let holder = holder.as_ref().map_or("", Holder::as_str);
+        entries.push(format!("(last claimed by \"{holder}\" with token {token} at {at})"));
+    }
+    Ok(Some(entries))
+}

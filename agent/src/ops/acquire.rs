@@ -1,0 +1,253 @@
+//! Takes or widens a grant, and shows what is there before the holder may write.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::bail;
+use fence_common::client::Client;
+use fence_common::text::listed;
+use fence_common::time::{millis, spoken};
+use fence_common::wire::{self, Grant};
+use fence_common::{Code, Refusal, RequestId, Resource};
+use serde_json::json;
+
+use super::report::{Report, note};
+use super::show;
+use crate::git::remote::{Heads, Remote};
+use crate::git::remote_state::RemoteState;
+use crate::git::section::{self, Section};
+use crate::session::Session;
+use crate::session::config::Config;
+use crate::session::holding::{Branch, Held, Holding, Position};
+
+/// The tips of all branches at the last acquire, one to a line. It is only ever a hint.
+const SEEN_FILE: &str = "seen";
+/// How many earlier tokens of one grant are remembered as its own.
+const WIDENINGS: usize = 256;
+
+const PLAN_IS_VOID: &str =
+    "Your earlier plan is void. If what is shown above already meets your goal, release and stop.";
+const HELD_BY_OWN_NAME: &str = "That is your own name, in another work tree or another agent. \
+    Do not write to it. Release it there, or wait.";
+const HELD_BY_ANOTHER: &str =
+    "Do not write to it. Do other work, or acquire again with a longer wait.";
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Paths, branches or any labels
+    #[arg(value_name = "RESOURCE")]
+    pub resources: Vec<String>,
+    /// Leave the current branch out
+    #[arg(long)]
+    pub no_branch: bool,
+    /// The length of the lease [default: 2m]
+    #[arg(long, value_parser = humantime::parse_duration)]
+    pub ttl: Option<Duration>,
+    /// How long to wait for another holder
+    #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
+    pub wait: Duration,
+    /// The remote to push to [default: as for `git push`]
+    #[arg(long)]
+    pub remote: Option<String>,
+}
+
+pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
+    let before = session.store.read()?;
+    let (config, held, heads) = take(session, args, &before)?;
+    let mut sections: Vec<Section> = Vec::new();
+    let remote = config.open_remote();
+    if let Some(remote) = &remote {
+        remote.fetch()?;
+        if let Some(fenced) = &before.fenced {
+            let seen = std::fs::read_to_string(session.store.path(SEEN_FILE)).unwrap_or_default();
+            let mut known: Vec<String> =
+                seen.lines().filter(|id| hex::decode(id).is_ok()).map(str::to_owned).collect();
+            known.extend(before.branches.values().filter_map(|branch| branch.recorded.tip.clone()));
+            let state = RemoteState { tree: &session.tree, remote, heads: &heads };
+            for resource in &fenced.resources {
+                sections.push(state.changed(resource, &known.iter().collect::<Vec<&String>>())?);
+            }
+        }
+        let tips: String = heads.tips.values().map(|tip| format!("{tip}\n")).collect();
+        std::fs::write(session.store.path(SEEN_FILE), tips)?;
+    }
+    sections.extend(show::present(session, remote.as_ref(), &heads, &held.resources)?);
+    // Only now: the holder may write again once it has been shown what it missed.
+    session.store.update(|holding| {
+        if before.fenced.is_some() {
+            holding.fenced = None;
+        }
+    })?;
+    let names = listed(&held.resources, 8);
+    let mut lines = vec![format!(
+        "Granted {names} in {} to \"{}\": token {}, for {}.",
+        held.scope,
+        session.holder,
+        held.token,
+        spoken(held.ttl_ms)
+    )];
+    lines.extend(section::lines(&sections));
+    if before.fenced.is_some() {
+        lines.push(PLAN_IS_VOID.into());
+    }
+    let json = json!({
+        "token": held.token, "scope": held.scope, "resources": held.resources, "holder": session.holder,
+        "ttl_ms": held.ttl_ms, "was_fenced": before.fenced.is_some(), "state": sections,
+    });
+    Ok(Report::new(json, lines))
+}
+
+/// Gets a grant that covers `args` and all that is held already, and records the remote's tips.
+pub fn take(
+    session: &Session,
+    args: &Args,
+    before: &Holding,
+) -> anyhow::Result<(Config, Held, Heads)> {
+    let held = before.unfenced_grant();
+    let config = Config::read(
+        &session.tree,
+        args.remote.as_deref().or(held.and_then(|held| held.remote.as_deref())),
+    )?;
+    if held.is_some_and(|held| held.remote != config.remote) {
+        bail!(Refusal::invalid("--remote", "your grant is for another remote; release it first"));
+    }
+    let (issuer, scope, remote) = (config.issuer()?, config.scope()?, config.open_remote());
+    let read_heads = || remote.as_ref().map_or(Ok(Heads::default()), Remote::heads);
+    let mut resources = wanted(session, args, remote.as_ref())?;
+    let ttl_ms = args.ttl.map(millis).or(held.map(|held| held.ttl_ms));
+    if let Some(held) = held.filter(|held| resources.iter().all(|resource| held.covers(resource))) {
+        let held = Held { ttl_ms: session.renew(held, ttl_ms)?.ttl_ms, ..held.clone() };
+        let heads = read_heads()?;
+        return Ok((config, held, heads));
+    }
+    if before.fenced.is_some()
+        && let Some(lost) = &before.grant
+    {
+        // The remote or a file may have fenced a grant that the issuer still counts as live.
+        session.release(lost, None, false)?;
+    }
+    resources.extend(held.iter().flat_map(|held| held.resources.clone()));
+    let request = wire::Acquire {
+        scope,
+        resources,
+        holder: session.holder.clone(),
+        ttl_ms,
+        wait_ms: None,
+        request_id: Some(RequestId::random()?),
+        replaces: held.map(Held::credentials),
+    };
+    let client = issuer.client(session.deadline)?;
+    let Grant { lease, proof, .. } =
+        request_grant(&client, request, args.wait).map_err(|refusal| match held {
+            Some(held) => session.remember_if_fenced(held, refusal),
+            None => refusal.into(),
+        })?;
+    let mut new = Held {
+        token: lease.token,
+        proof,
+        widened_from: held
+            .iter()
+            .flat_map(|old| [&old.token].into_iter().chain(&old.widened_from))
+            .take(WIDENINGS)
+            .copied()
+            .collect(),
+        scope: lease.scope,
+        resources: lease.resources,
+        ttl_ms: lease.expires_at_ms.ms_since(lease.renewed_at_ms),
+        issuer,
+        remote: config.remote.clone(),
+        trunk: None,
+    };
+    // After the grant: tips read before it could be out of date by the time that it comes.
+    let heads = match read_heads() {
+        Ok(heads) => heads,
+        Err(refusal) => {
+            // What was held stays held, with the tips that it had. The rest goes back.
+            let added = held.map(|held| new.added_to(held));
+            session.store.update(|holding| holding.grant = Some(new.clone()))?;
+            let _ = session.release(&new, added, false);
+            bail!(refusal);
+        }
+    };
+    new.trunk = heads.trunk.clone();
+    session.store.update(|holding| {
+        holding.branches = recorded(&holding.branches, held, &new, &heads);
+        holding.grant = Some(new.clone());
+    })?;
+    Ok((config, new, heads))
+}
+
+fn wanted(
+    session: &Session,
+    args: &Args,
+    remote: Option<&Remote<'_>>,
+) -> anyhow::Result<Vec<Resource>> {
+    let mut resources = session.resources(&args.resources)?;
+    if !args.no_branch
+        && let Some(branch) = session.tree.current_branch()
+    {
+        // Everyone starts on the default branch, and would otherwise wait for everyone else.
+        let is_trunk = || match remote {
+            Some(remote) => remote.default_branch().map(|trunk| trunk.as_ref() == Some(&branch)),
+            None => Ok(true),
+        };
+        if resources.is_empty() || !is_trunk()? {
+            resources.push(Resource::from_ref(branch.as_bytes()));
+        }
+    }
+    if resources.is_empty() {
+        bail!(Refusal::invalid("resource", "name one, since there is no current branch to take"));
+    }
+    Ok(resources)
+}
+
+fn request_grant(
+    client: &Client,
+    mut request: wire::Acquire,
+    wait: Duration,
+) -> Result<Grant, Refusal> {
+    // The request id makes a second try safe, and finds a grant whose answer was lost.
+    let first = client.acquire(&request).or_else(|refusal| match refusal.code {
+        Code::Unavailable => client.acquire(&request),
+        _ => Err(refusal),
+    });
+    let last = match first {
+        Err(refusal) if refusal.code == Code::Held && !wait.is_zero() => {
+            note(&format!("{}; waiting up to {}", refusal.cause, spoken(millis(wait))));
+            request.wait_ms = Some(millis(wait));
+            client.acquire(&request)
+        }
+        first => first,
+    };
+    last.map_err(|refusal| match refusal.code {
+        Code::Held if refusal.facts.holder.as_ref() == Some(&request.holder) => {
+            refusal.with_remedy(HELD_BY_OWN_NAME)
+        }
+        Code::Held => refusal.with_remedy(HELD_BY_ANOTHER),
+        _ => refusal,
+    })
+}
+
+/// Widening keeps what was recorded for the branches already held. The others are as they are now.
+fn recorded(
+    known: &BTreeMap<String, Branch>,
+    old: Option<&Held>,
+    new: &Held,
+    heads: &Heads,
+) -> BTreeMap<String, Branch> {
+    let covers = |held: &Held, name: &str| held.covers(&Resource::from_ref(name.as_bytes()));
+    let was_held = |name: &str| old.is_some_and(|old| covers(old, name));
+    let mut branches = known.clone();
+    branches.retain(|name, _| was_held(name));
+    for (name, tip) in heads.tips.iter().filter(|(name, _)| !was_held(name)) {
+        let unchanged = known.get(name).and_then(|branch| branch.at(Some(tip)));
+        let foreign =
+            covers(new, name).then(|| Position { tip: Some(tip.clone()), base: Some(tip.clone()) });
+        branches.extend(
+            unchanged
+                .or(foreign)
+                .map(|recorded| (name.clone(), Branch { recorded, attempted: None })),
+        );
+    }
+    branches
+}

@@ -1,0 +1,15 @@
+//! What `git fence` can do, one file for each operation. The CLI, MCP and the harnesses all call
+//! these, and none of them is known here.
+
+pub mod acquire;
+#[cfg(feature = "database")]
+pub mod db;
+pub mod files;
+pub mod push;
+pub mod release;
+pub mod report;
+pub mod run;
+pub mod show;
+pub mod status;
+mod supervise;
+pub mod timeline;

@@ -1,0 +1,174 @@
+//! Which issuer, remote and scope a work tree uses: from the environment, then from git's config.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use fence_common::client::{self, Client, IssuerUrl};
+use fence_common::{Refusal, Scope};
+use serde::{Deserialize, Serialize};
+
+use crate::git::remote::Remote;
+use crate::git::{WorkTree, short_name};
+
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// Saved with a grant, so that a harness event needs neither git nor the agent's environment.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Issuer {
+    pub url: IssuerUrl,
+    pub key_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+}
+
+impl Issuer {
+    pub fn client(&self, deadline: Duration) -> Result<Client, Refusal> {
+        // The environment wins, so that a holder can follow an issuer that has moved.
+        let moved: Option<IssuerUrl> = variable("FENCE_ISSUER").and_then(|url| url.parse().ok());
+        let has_moved = moved.as_ref().is_some_and(|url| *url != self.url);
+        let file = |name: &str, saved: &Option<PathBuf>| match variable(name) {
+            Some(given) if has_moved => Some(PathBuf::from(given)),
+            _ => saved.clone(),
+        };
+        let key_file = file("FENCE_KEY_FILE", &self.key_file);
+        let ca_file = file("FENCE_CA_FILE", &self.ca_file);
+        Client::new(client::Options {
+            url: moved.as_ref().unwrap_or(&self.url),
+            key_file: key_file.as_deref(),
+            ca_file: ca_file.as_deref(),
+            deadline,
+        })
+    }
+}
+
+pub struct Config {
+    entries: Vec<(String, String)>,
+    tree: WorkTree,
+    /// `None` in a repository that has no remote.
+    pub remote: Option<String>,
+}
+
+impl Config {
+    pub fn read(tree: &WorkTree, remote: Option<&str>) -> Result<Self, Refusal> {
+        let listed =
+            tree.lookup(&["config", "--null", "--get-regexp", r"^(fence|remote|branch|push)\."]);
+        let listed = listed.unwrap_or_default();
+        let entries = listed.split('\0').filter_map(|entry| entry.split_once('\n'));
+        let entries = entries.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+        let mut config = Self { entries, tree: tree.clone(), remote: None };
+        config.remote = match remote {
+            Some(name) if config.url_of(name).is_none() => {
+                return Err(Refusal::invalid(
+                    "remote",
+                    "there is none of that name; `git remote` lists them",
+                ));
+            }
+            Some(name) => Some(name.to_owned()),
+            None => config.default_remote(),
+        };
+        Ok(config)
+    }
+
+    pub fn all(&self, key: &str) -> impl DoubleEndedIterator<Item = &str> {
+        self.entries.iter().filter(move |(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    fn get(&self, key: &str) -> Option<String> {
+        self.all(key).next_back().map(str::to_owned)
+    }
+
+    /// As `git push` chooses.
+    fn default_remote(&self) -> Option<String> {
+        let branch = self.tree.current_branch().unwrap_or_default();
+        let of_branch = |key: &str| self.get(&format!("branch.{}.{key}", short_name(&branch)));
+        let first = self
+            .entries
+            .iter()
+            .find_map(|(key, _)| key.strip_prefix("remote.")?.strip_suffix(".url"));
+        let candidates = [
+            of_branch("pushremote"),
+            self.get("remote.pushdefault"),
+            of_branch("remote"),
+            Some("origin".into()),
+            first.map(str::to_owned),
+        ];
+        candidates.into_iter().flatten().find(|name| self.url_of(name).is_some())
+    }
+
+    /// `None` in a repository that has no remote.
+    pub fn open_remote(&self) -> Option<Remote<'_>> {
+        let name = self.remote.as_ref()?;
+        Some(Remote::new(&self.tree, name.clone(), self.push_url(name)))
+    }
+
+    /// Where pushes go, if that is not where fetches come from.
+    fn push_url(&self, remote: &str) -> Option<String> {
+        self.get(&format!("remote.{remote}.pushurl"))
+    }
+
+    fn url_of(&self, remote: &str) -> Option<String> {
+        self.push_url(remote).or_else(|| self.get(&format!("remote.{remote}.url")))
+    }
+
+    pub fn issuer(&self) -> Result<Issuer, Refusal> {
+        let Some(url) = variable("FENCE_ISSUER").or_else(|| self.get("fence.issuer")) else {
+            return Err(Refusal::invalid("issuer", "none is set")
+                .with_remedy("Run `git config fence.issuer URL`, or set FENCE_ISSUER."));
+        };
+        let file = |name: &str, key: &str| {
+            let configured =
+                self.get(key).map(|path| match (path.strip_prefix("~/"), std::env::home_dir()) {
+                    (Some(rest), Some(home)) => home.join(rest),
+                    _ => self.tree.top.join(path),
+                });
+            variable(name).and_then(|path| std::path::absolute(path).ok()).or(configured)
+        };
+        Ok(Issuer {
+            url: url.parse().map_err(|problem| Refusal::invalid("issuer", problem))?,
+            key_file: file("FENCE_KEY_FILE", "fence.keyfile"),
+            ca_file: file("FENCE_CA_FILE", "fence.cafile"),
+        })
+    }
+
+    pub fn scope(&self) -> Result<Scope, Refusal> {
+        let url = self.remote.as_deref().and_then(|remote| self.url_of(remote));
+        let url = url.unwrap_or_else(|| self.tree.top.to_string_lossy().into_owned());
+        let name = self.get("fence.scope").unwrap_or_else(|| scope_in(&url).to_owned());
+        name.parse().map_err(|problem| {
+            Refusal::invalid("scope", problem).with_remedy("Run `git config fence.scope NAME`.")
+        })
+    }
+}
+
+/// The path on a forge, or the folder's name for a repository that is named by its place on a disk.
+fn scope_in(url: &str) -> &str {
+    let on_a_forge = match url.split_once("://") {
+        Some(("file", _)) => None,
+        Some((_, rest)) => rest.split_once('/').map(|(_, path)| path),
+        None => url
+            .split_once(':')
+            .filter(|(host, path)| !host.contains('/') && !path.starts_with('/'))
+            .map(|(_, path)| path),
+    };
+    on_a_forge.or_else(|| url.rsplit('/').find(|part| !matches!(*part, "" | ".git"))).unwrap_or(url)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_scope_comes_from_any_form_of_url() {
+        for (url, scope) in [
+            ("https://me:secret@example.com/Acme/Shop.git", "acme/shop"),
+            ("ssh://git@example.com:2222/acme/group/shop.git/", "acme/group/shop"),
+            ("git@example.com:acme/shop.git", "acme/shop"),
+            ("example.com:/srv/git/shop.git", "shop"),
+            ("file:///srv/git/shop.git", "shop"),
+            ("../a:b/shop/.git", "shop"),
+        ] {
+            assert_eq!(scope_in(url).parse::<Scope>().unwrap().as_str(), scope);
+        }
+    }
+}
