@@ -21,20 +21,19 @@ fn nothing_is_lost(pusher: Pusher, connected: bool, redis: bool) {
 
 #[test]
 fn the_control_loses_updates() {
-    let lost = |seed| {
-        Run {
-            pusher: Pusher::Unfenced,
-            connected: false,
-            redis: false,
-            pushes: 60,
-            lease_ms: LEASE_MS,
-            seed,
-        }
-        .carry_out()
-        .0
-        .lost()
+    let run = Run {
+        pusher: Pusher::Unfenced,
+        connected: false,
+        redis: false,
+        pushes: 20,
+        lease_ms: LEASE_MS,
+        seed: seed(),
     };
-    assert!((seed()..seed() + 5).any(|seed| lost(seed) > 0));
+    let (history, _) = run.carry_out();
+    // The opening decides this: the first push to be acknowledged is overwritten by the second.
+    let first = history.acknowledged().next().unwrap();
+    assert!(!history.surviving.contains(&first.number) && history.lost() > 0, "{history:?}");
+    assert!(history.broken(false).contains_key("Fenced"), "{history:?}");
 }
 
 #[test]

@@ -56,7 +56,9 @@ impl Auditor {
         let path = target.split('?').next().unwrap();
         let operation =
             self.spec["paths"][path][if body.is_some() { "post" } else { "get" }].clone();
-        if let Some(body) = body.filter(|_| status != 400) {
+        if status != 400
+            && let Some(body) = body
+        {
             self.hold(&body, &operation["requestBody"]["content"]["application/json"]["schema"]);
         }
         let response = self.resolved(&operation["responses"][status.to_string()]);

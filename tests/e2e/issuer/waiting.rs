@@ -1,7 +1,9 @@
+use std::time::{Duration, Instant};
+
 use fence_tests::http::Connection;
 use fence_tests::issuer::wanting;
 use fence_tests::redis::Redis;
-use fence_tests::{Grant, Issuer, Sandbox, json};
+use fence_tests::{Grant, Issuer, Sandbox, Value, eventually, json};
 
 fn wait_for(issuer: &Issuer, holder: &str, resources: &[&str]) -> Connection {
     let body = wanting(holder, resources, json!({"wait_ms": 600_000, "ttl_ms": 60_000}));
@@ -50,15 +52,44 @@ fn narrow_grants_do_not_starve_a_wide_one() {
     granted(&mut waiters[1]);
 }
 
+/// Whether exactly `holders` were seen in line, in that order, before `deadline`.
+fn is_seen_in_line(issuer: &Issuer, holders: &[&str], deadline: Instant) -> bool {
+    eventually("they are in line, or it is too late", || {
+        let page = issuer.get("/v1/leases").ok();
+        let line: Vec<Value> = page["waiting"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|waiter| waiter["holder"].clone())
+            .collect();
+        let is_seen = line == holders;
+        (is_seen || Instant::now() >= deadline).then_some(is_seen)
+    })
+}
+
 #[test]
 fn a_wait_that_runs_out_is_held_and_lets_those_behind_it_through() {
-    let issuer = Issuer::fresh();
-    issuer.grant("a", &["db/a"]);
-    let mut wide = issuer
-        .begin("/v1/acquire", Some(&wanting("b", &["db"], json!({"wait_ms": 300})).to_string()))
-        .unwrap();
-    granted(&mut wait_for(&issuer, "c", &["db/b"]));
-    assert_eq!(wide.receive().unwrap().refused(409, "HELD")["holder"], "a");
+    // On a busy machine B's wait may run out before C is seen behind it. That shows nothing, so it
+    // is played again with a longer wait.
+    for wait_ms in [300, 3000, 30_000] {
+        let issuer = Issuer::fresh();
+        issuer.grant("a", &["db/a"]);
+        let deadline = Instant::now() + Duration::from_millis(wait_ms);
+        let body = wanting("b", &["db"], json!({"wait_ms": wait_ms})).to_string();
+        let mut wide = issuer.begin("/v1/acquire", Some(&body)).unwrap();
+        if !is_seen_in_line(&issuer, &["b"], deadline) {
+            continue;
+        }
+        let mut narrow = wait_for(&issuer, "c", &["db/b"]);
+        if !is_seen_in_line(&issuer, &["b", "c"], deadline) {
+            continue;
+        }
+        granted(&mut narrow);
+        assert!(Instant::now() >= deadline, "C was let through while B was still waiting");
+        assert_eq!(wide.receive().unwrap().refused(409, "HELD")["holder"], "a");
+        return;
+    }
+    panic!("C was never seen in line behind B");
 }
 
 #[test]
@@ -140,7 +171,7 @@ fn a_waiter_that_left_before_its_first_try_is_not_left_holding_a_grant() {
     issuer.process.signal(fence_tests::process::Signal::STOP);
     drop(wait_for(&issuer, "gone", &["x"]));
     issuer.process.signal(fence_tests::process::Signal::CONT);
-    fence_tests::eventually("it is given back", || {
+    eventually("it is given back", || {
         issuer.get("/v1/events").text.contains("release").then_some(())
     });
 }

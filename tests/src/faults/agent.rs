@@ -11,55 +11,75 @@ use super::history::{Granted, Pushed, Told};
 use super::{BRANCHES, Pusher, World};
 use crate::http::{Connection, request};
 use crate::issuer::wanting;
-use crate::{Clone, Grant, Ran, Run};
+use crate::{Clone, Grant, Ran, Run, eventually};
 
 /// One step in this many ends in a stall that outlasts the lease.
 const STALL_ODDS: u32 = 12;
 
-struct Agent<'a> {
+pub struct Agent<'a> {
     world: &'a World,
     number: usize,
     branch: &'static str,
     clone: Clone,
     random: fastrand::Rng,
     last_token: u64,
+    turns: u64,
 }
 
-pub fn work(world: &World, number: usize) {
-    let clone = world.remote.clone_as(&format!("agent-{number}"));
-    clone.git(&["config", "fence.issuer", &format!("http://127.0.0.1:{}", world.port)]);
-    let random = fastrand::Rng::with_seed(world.run.seed * 1000 + number as u64);
-    let mut agent = Agent {
-        world,
-        number,
-        branch: BRANCHES[number % BRANCHES.len()],
-        clone,
-        random,
-        last_token: 0,
-    };
-    for turn in (0_u64..).take_while(|_| !world.is_over()) {
-        if agent.take_a_turn(turn * 100 + number as u64).is_none() {
-            std::thread::sleep(Duration::from_millis(20));
+impl<'a> Agent<'a> {
+    pub fn new(world: &'a World, number: usize) -> Self {
+        let clone = world.remote.clone_as(&format!("agent-{number}"));
+        clone.git(&["config", "fence.issuer", &format!("http://127.0.0.1:{}", world.port)]);
+        Self {
+            world,
+            number,
+            branch: BRANCHES[number % BRANCHES.len()],
+            clone,
+            random: fastrand::Rng::with_seed(world.run.seed * 1000 + number as u64),
+            last_token: 0,
+            turns: 0,
         }
     }
-}
 
-impl Agent<'_> {
-    fn take_a_turn(&mut self, number: u64) -> Option<()> {
+    /// The reference incident, step by step: this agent reads, and stalls until `other` has taken
+    /// over and pushed. Nothing else runs meanwhile, so no scheduling can change how it ends.
+    pub fn be_overtaken_by(&mut self, other: &mut Self) {
+        assert_eq!(self.branch, other.branch);
+        let overtake = || {
+            eventually("the other agent's push lands", || {
+                other.take_a_turn(|| {}).filter(|told| *told == Told::Landed)
+            });
+        };
+        self.take_a_turn(overtake).expect("the first agent gets as far as pushing");
+    }
+
+    pub fn work(&mut self) {
+        while !self.world.is_over() {
+            if self.take_a_turn(|| {}).is_none() {
+                std::thread::sleep(Duration::from_millis(20));
+            }
+        }
+    }
+
+    /// `meanwhile` runs between reading and pushing. `None` if the turn ended before a push.
+    fn take_a_turn(&mut self, meanwhile: impl FnOnce()) -> Option<Told> {
         let (world, branch) = (self.world, self.branch);
+        let number = self.turns * 100 + self.number as u64;
+        self.turns += 1;
         let (epoch, began) = (world.epoch.load(Ordering::SeqCst), world.now());
         let (grant, lease) = self.acquire()?;
         let ended = world.now();
-        let outcome = self.write(number, &grant);
+        let outcome = self.write(number, &grant, meanwhile);
         let released = world.now();
-        let lease = lease.filter(|_| epoch % 2 == 0 && epoch == world.epoch.load(Ordering::SeqCst));
+        let met_a_failover = epoch % 2 == 1 || epoch != world.epoch.load(Ordering::SeqCst);
+        let lease = if met_a_failover { None } else { lease };
         let granted = Granted { branch, token: grant.token, began, ended, lease, released };
         world.history.lock().unwrap().grants.push(granted);
         self.release(&grant);
         outcome
     }
 
-    fn write(&mut self, number: u64, grant: &Grant) -> Option<()> {
+    fn write(&mut self, number: u64, grant: &Grant, meanwhile: impl FnOnce()) -> Option<Told> {
         let (world, branch) = (self.world, self.branch);
         self.perhaps_stall();
         if world.run.pusher != Pusher::GitFence {
@@ -77,6 +97,7 @@ impl Agent<'_> {
             "HEAD^{tree}",
         ]);
         self.perhaps_stall();
+        meanwhile();
         let (began, refspec) = (world.now(), format!("{commit}:refs/heads/{branch}"));
         let push = self.run(match world.run.pusher {
             Pusher::GitFence => self.clone.command(&["fence", "push", "origin", &refspec]),
@@ -99,7 +120,7 @@ impl Agent<'_> {
             told,
             mark_after: world.mark(branch),
         });
-        Some(())
+        Some(told)
     }
 
     /// The grant, and its lease by the issuer's clock where that is told.
@@ -125,10 +146,10 @@ impl Agent<'_> {
             "--wait=2s",
             &ttl,
         ]));
-        let grant = Grant {
-            token: ran.is_ok().then(|| ran.json()["token"].as_u64())??,
-            proof: String::new(),
-        };
+        if !ran.is_ok() {
+            return None;
+        }
+        let grant = Grant { token: ran.json()["token"].as_u64()?, proof: String::new() };
         // If its last release failed, it has only renewed the grant that it had.
         if std::mem::replace(&mut self.last_token, grant.token) == grant.token {
             self.release(&grant);

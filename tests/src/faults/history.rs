@@ -69,7 +69,7 @@ impl History {
             ("Exclusive", self.overlap()),
             ("Fenced", self.fallen_landing()),
             ("Harmless", self.refused_landing().or_else(|| self.refused_mark())),
-            ("Genuine", self.superseded_landing().filter(|_| asked_the_issuer)),
+            ("Genuine", if asked_the_issuer { self.superseded_landing() } else { None }),
         ];
         checks.into_iter().filter_map(|(name, breach)| Some((name, breach?))).collect()
     }
@@ -126,6 +126,7 @@ impl History {
             .find(|push| push.told == Told::Fenced && push.mark_after == Some(push.token))
             .map(|push| format!("token {} was told FENCED, and left its mark", push.token))
     }
+
     fn superseded_landing(&self) -> Option<String> {
         self.landed().find_map(|push| {
             let is_successor = |grant: &&Granted| {

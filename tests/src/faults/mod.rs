@@ -1,6 +1,9 @@
 //! Agents take a lease, read a set from a branch, add a unique number and force-push, on the real
 //! programs, while faults are thrown at them. A [checker](history) then reads what happened.
 //!
+//! Every run opens with the reference incident, played step by step, so a run with no fence always
+//! loses an update. After that the agents run freely.
+//!
 //! The seed fixes each agent's stalls and the order of the faults. It cannot fix the kernel's
 //! scheduling, so a replay is alike and not identical.
 
@@ -14,6 +17,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use agent::Agent;
 use history::{History, Landing};
 use servers::Servers;
 
@@ -113,10 +117,14 @@ impl Run {
             epoch: AtomicU64::new(0),
             commands: (0..agents).map(|_| AtomicU64::new(0)).collect(),
         };
+        let mut agents: Vec<Agent<'_>> =
+            (0..agents).map(|number| Agent::new(&world, number)).collect();
+        let [stalls, overtakes] = agents.get_disjoint_mut([0, BRANCHES.len()]).unwrap();
+        stalls.be_overtaken_by(overtakes);
         let faults = std::thread::scope(|scope| {
             let world = &world;
             let threads: Vec<_> =
-                (0..agents).map(|number| scope.spawn(move || agent::work(world, number))).collect();
+                agents.into_iter().map(|mut agent| scope.spawn(move || agent.work())).collect();
             let nemesis = scope.spawn(|| nemesis::wreak(world, &mut servers));
             let deadline = Instant::now() + LONGEST;
             while world.history.lock().unwrap().acknowledged().count() < self.pushes
