@@ -1,0 +1,131 @@
+//! A fleet does not upgrade at one moment, so each released program must work beside today's
+//! others. `tests/released.sh` builds the released ones.
+
+use std::path::PathBuf;
+
+use Age::{New, Old};
+use fence_tests::agent::{Agent, Team};
+use fence_tests::sandbox::tool;
+use fence_tests::{Grant, Issuer, Remote, Run, Sandbox, Value, program};
+
+const RELEASED: &str = "released-d37e363";
+const BRANCH: &str = "feat/billing-schema";
+
+#[derive(Clone, Copy)]
+enum Age {
+    Old,
+    New,
+}
+
+impl Age {
+    fn program(self, name: &str) -> PathBuf {
+        let path = match self {
+            Old => tool(RELEASED).join(name),
+            New => program(name),
+        };
+        assert!(path.exists(), "{} is missing: tests/run --all builds it", path.display());
+        path
+    }
+
+    fn start_issuer(self, sandbox: &Sandbox) -> Issuer {
+        let mut serve = sandbox.command(self.program("fence-issuer"));
+        serve.args(["serve", "--data", "issuer"]);
+        Issuer::start_by(sandbox, serve)
+    }
+}
+
+struct Fleet {
+    hook: Age,
+    issuer: Age,
+    git_fence: Age,
+}
+
+impl Fleet {
+    fn start(&self) -> Team {
+        let remote = Remote::plain(&[]);
+        let issuer = self.issuer.start_issuer(&remote.sandbox);
+        // The hook's stub runs the program that installed it.
+        let mut install = remote.sandbox.command(self.hook.program("fence-hook"));
+        install.args(["install", "--bare", "shop.git", "--issuer", &issuer.url]);
+        install.args(["--guard-path", "db/migrations", "--guard-history"]).run().ok();
+        let [a, b] = ["a", "b"].map(|name| {
+            let mut agent = Agent::new(&remote, &issuer, name);
+            let folder = self.git_fence.program("git-fence").with_file_name("");
+            let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+            agent.environment.push(("PATH", path));
+            agent
+        });
+        Team { remote, issuer, a, b }
+    }
+
+    /// A stalls, B takes over and pushes 0042, and A wakes.
+    fn plays_the_incident(&self) {
+        let team = self.start();
+        let (a, b) = (&team.a, &team.b);
+        a.fence("doctor").says("runs the hook").ok();
+        a.fence("acquire db/migrations").ok();
+        a.clone.commit("db/migrations/0042_a.sql");
+        let stale = grant_of(a);
+        team.a_stalls();
+
+        b.fence("acquire db/migrations").ok();
+        let theirs = b.clone.commit("db/migrations/0042_b.sql");
+        assert_eq!(b.fence("push --json").json()["protection"], "connected");
+        b.fence("release").ok();
+
+        assert_eq!(a.fence("push").refused("FENCED").says("agent-b").code, Some(3));
+        a.clone.push(&stale, &["--force", BRANCH]).refused("FENCED");
+        a.clone.push((), &["--force", BRANCH]).refused("NO-LEASE");
+        assert_eq!(team.remote.tip(BRANCH), Some(theirs));
+        a.fence("timeline db/migrations").says("writes ").says("FENCED writing").ok();
+
+        a.fence("acquire db/migrations").says("0042_b.sql").ok();
+        a.clone.git(&["reset", "--quiet", "--hard", &format!("origin/{BRANCH}")]);
+        let ours = a.clone.commit("db/migrations/0043_a.sql");
+        assert_eq!(a.fence("push --json").json()["protection"], "connected");
+        assert_eq!(team.remote.tip(BRANCH), Some(ours));
+        a.fence("release").says("You hold nothing").ok();
+    }
+}
+
+/// For a push that goes round `git fence`, so that it is the hook that must refuse.
+fn grant_of(agent: &Agent) -> Grant {
+    let holding: Value = agent.clone.sh("cat .git/fence-agent/*/holding.json").parse().unwrap();
+    Grant::from(&holding["grant"])
+}
+
+#[test]
+#[ignore = "slow to set up: tests/run --all runs it"]
+fn an_old_hook_and_an_old_git_fence_work_with_the_new_issuer() {
+    Fleet { hook: Old, issuer: New, git_fence: Old }.plays_the_incident();
+}
+
+#[test]
+#[ignore = "slow to set up: tests/run --all runs it"]
+fn the_new_hook_and_the_new_git_fence_work_with_an_old_issuer() {
+    Fleet { hook: New, issuer: Old, git_fence: New }.plays_the_incident();
+}
+
+#[test]
+#[ignore = "slow to set up: tests/run --all runs it"]
+fn an_old_git_fence_works_with_the_new_hook_and_the_new_issuer() {
+    Fleet { hook: New, issuer: New, git_fence: Old }.plays_the_incident();
+}
+
+#[test]
+#[ignore = "slow to set up: tests/run --all runs it"]
+fn an_old_hook_works_with_the_new_git_fence_and_the_new_issuer() {
+    Fleet { hook: Old, issuer: New, git_fence: New }.plays_the_incident();
+}
+
+#[test]
+#[ignore = "slow to set up: tests/run --all runs it"]
+fn the_new_hook_works_with_an_old_git_fence_and_an_old_issuer() {
+    Fleet { hook: New, issuer: Old, git_fence: Old }.plays_the_incident();
+}
+
+#[test]
+#[ignore = "slow to set up: tests/run --all runs it"]
+fn the_new_git_fence_works_with_an_old_hook_and_an_old_issuer() {
+    Fleet { hook: Old, issuer: Old, git_fence: New }.plays_the_incident();
+}
