@@ -44,7 +44,7 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -151,23 +151,53 @@ impl Client {
 
     /// Takes all the resources or none. It is HELD if they are not free within `wait_ms`.
     pub fn acquire(&self, request: &wire::Acquire) -> Result<Grant, Refusal> {
-        self.post("acquire", request, Duration::from_millis(request.wait_ms.unwrap_or(0)))
+        let wait = Duration::from_millis(request.wait_ms.unwrap_or(0));
+        self.post("acquire", request, self.deadline.saturating_add(wait))
     }
 
     /// Starts the lease again, under the same token. It is FENCED if the grant is no longer
     /// current.
     pub fn renew(&self, request: &wire::Renew) -> Result<Grant, Refusal> {
-        self.post("renew", request, Duration::ZERO)
+        self.post("renew", request, self.deadline)
     }
 
     /// Gives a grant up, and tells what is left of it. It is safe to repeat.
     pub fn release(&self, request: &wire::Release) -> Result<Lease, Refusal> {
-        self.post("release", request, Duration::ZERO)
+        self.post("release", request, self.deadline)
     }
 
     /// The grant if it is current, and otherwise FENCED. It renews nothing.
     pub fn check(&self, request: &wire::Check) -> Result<Lease, Refusal> {
-        let lease: Lease = self.post("check", request, Duration::ZERO)?;
+        self.check_within(request, None, self.deadline)
+    }
+
+    /// As [`check`](Self::check), and the check's event also tells of `push`, whose lists are cut to
+    /// the limits.
+    ///
+    /// `push` never changes the verdict. If the issuer answers INVALID, as one does that is too old
+    /// to know the field, it is asked again without it, within the same deadline.
+    pub fn check_push(
+        &self,
+        request: &wire::Check,
+        push: &wire::PushFacts,
+    ) -> Result<Lease, Refusal> {
+        let started = Instant::now();
+        match self.check_within(request, Some(push.cut_to_limits()), self.deadline) {
+            Err(refusal) if refusal.code == Code::Invalid => {
+                let left = self.deadline.saturating_sub(started.elapsed());
+                self.check_within(request, None, left)
+            }
+            verdict => verdict,
+        }
+    }
+
+    fn check_within(
+        &self,
+        request: &wire::Check,
+        push: Option<wire::PushFacts>,
+        deadline: Duration,
+    ) -> Result<Lease, Refusal> {
+        let lease: Lease = self.post("check", &CheckBody { request, push }, deadline)?;
         if lease.token != request.token || !lease.state.is_current() {
             return Err(self.failed("answered about something other than this grant"));
         }
@@ -176,7 +206,7 @@ impl Client {
 
     /// Ends anyone's grant. Where the issuer has keys, it takes an admin's.
     pub fn revoke(&self, request: &wire::Revoke) -> Result<Lease, Refusal> {
-        self.post("revoke", request, Duration::ZERO)
+        self.post("revoke", request, self.deadline)
     }
 
     /// One page of current grants, by rising token. `after` is the `next` of the page before.
@@ -209,12 +239,12 @@ impl Client {
         &self,
         route: &str,
         body: &impl Serialize,
-        wait: Duration,
+        deadline: Duration,
     ) -> Result<A, Refusal> {
         let body = serde_json::to_vec(body).map_err(|error| Refusal::invalid("request", error))?;
         let request = Request::post(format!("{}/v1/{route}", self.url))
             .header(header::CONTENT_TYPE, "application/json");
-        self.send(request, body, self.deadline.saturating_add(wait))
+        self.send(request, body, deadline)
     }
 
     fn send<A: DeserializeOwned>(
@@ -265,6 +295,14 @@ impl Client {
     fn failed(&self, how: &str) -> Refusal {
         Refusal::unavailable(format!("the issuer at {} {how}", self.url))
     }
+}
+
+#[derive(Serialize)]
+struct CheckBody<'a> {
+    #[serde(flatten)]
+    request: &'a wire::Check,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    push: Option<wire::PushFacts>,
 }
 
 /// ureq starts a thread for every look-up that has a deadline. An IP address needs neither.

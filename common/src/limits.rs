@@ -30,6 +30,10 @@ pub const RESOURCES_PER_GRANT: usize = 64;
 pub const SEGMENTS_PER_GRANT: usize = 1024;
 /// Resources that one check may name as about to be written.
 pub const WRITES_PER_CHECK: usize = 64;
+/// Changes of refs that one check, and so its event, may name.
+pub const COMMITS_PER_CHECK: usize = 8;
+/// Discarded tips that one check, and so its event, may name.
+pub const DISCARDS_PER_CHECK: usize = 8;
 /// The longest reason for revoking a grant.
 pub const REASON_BYTES: usize = 500;
 /// The lease of an acquire that names none.

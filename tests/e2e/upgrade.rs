@@ -2,8 +2,11 @@
 //! others. `tests/released.sh` builds the released ones.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use Age::{New, Old};
+use fence_common::client::{Client, Options};
+use fence_common::{Code, Token, wire};
 use fence_tests::agent::{Agent, Team};
 use fence_tests::sandbox::tool;
 use fence_tests::{Grant, Issuer, Remote, Run, Sandbox, Value, program};
@@ -128,4 +131,39 @@ fn the_new_hook_works_with_an_old_git_fence_and_an_old_issuer() {
 #[ignore = "slow to set up: tests/run --all runs it"]
 fn the_new_git_fence_works_with_an_old_hook_and_an_old_issuer() {
     Fleet { hook: Old, issuer: Old, git_fence: New }.plays_the_incident();
+}
+
+#[test]
+#[ignore = "slow to set up: tests/run --all runs it"]
+fn a_check_that_tells_of_its_push_gets_the_same_verdict_from_either_issuer() {
+    let id = "a".repeat(40);
+    let change =
+        wire::RefChange { name: "refs/heads/x".parse().unwrap(), old: None, new: Some(id.clone()) };
+    let push = wire::PushFacts {
+        commits: vec![change; 9],
+        discards: vec![id; 9],
+        refused: Some(Code::Behind),
+    };
+    for (age, recorded) in [(Old, None), (New, Some((8, 8, Some(Code::Behind))))] {
+        let issuer = age.start_issuer(&Sandbox::default());
+        let (url, deadline) = (issuer.url.parse().unwrap(), Duration::from_secs(60));
+        let client =
+            Client::new(Options { url: &url, key_file: None, ca_file: None, deadline }).unwrap();
+        let grant = issuer.grant("a", &["x"]);
+        let check = wire::Check {
+            token: Token::new(grant.token).unwrap(),
+            proof: grant.proof.parse().unwrap(),
+            floor: None,
+            marked: None,
+            writes: None,
+        };
+        assert_eq!(client.check_push(&check, &push).unwrap().token, check.token);
+        let event = client.events_before(None, Token::MAX.get()).unwrap().events.remove(0);
+        assert_eq!(event.kind, wire::EventKind::Check);
+        let told = event.push.map(|push| (push.commits.len(), push.discards.len(), push.refused));
+        assert_eq!(told, recorded);
+
+        issuer.release(&grant);
+        assert_eq!(client.check_push(&check, &push).unwrap_err().code, Code::Fenced);
+    }
 }

@@ -1,5 +1,6 @@
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
+use super::push::PushFacts;
 use crate::{Holder, Resource, Scope, Timestamp, Token};
 
 /// What an [`Event`] records.
@@ -71,6 +72,15 @@ pub struct Event {
     /// For a revocation or a recovery: why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// For a check: what its sender said of the push.
+    #[serde(default, deserialize_with = "push_if_known", skip_serializing_if = "Option::is_none")]
+    pub push: Option<PushFacts>,
+}
+
+/// [`PushFacts`] refuses unknown fields and codes, as a request must. In an answer from a newer
+/// issuer they must not make the whole page unreadable.
+fn push_if_known<'de, D: Deserializer<'de>>(from: D) -> Result<Option<PushFacts>, D::Error> {
+    Ok(serde_json::from_value(serde_json::Value::deserialize(from)?).ok())
 }
 
 impl Event {
@@ -91,6 +101,7 @@ impl Event {
             held_ms: None,
             winning_token: None,
             reason: None,
+            push: None,
         }
     }
 }
@@ -104,4 +115,19 @@ pub struct EventsPage {
     pub next: Option<u64>,
     /// The store's clock, against which the events' times are to be read.
     pub now_ms: Timestamp,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_is_read_even_if_its_push_is_from_a_newer_issuer() {
+        let read = |push: &str| {
+            let json = format!(r#"{{"id": 1, "at_ms": 2, "kind": "check", "push": {push}}}"#);
+            serde_json::from_str::<Event>(&json).unwrap().push
+        };
+        assert_eq!(read("{}"), Some(PushFacts::default()));
+        assert_eq!(read(r#"{"refused": "NEW-CODE", "more": 1}"#), None);
+    }
 }

@@ -6,6 +6,7 @@
 mod answers;
 mod events;
 mod git;
+mod push;
 mod requests;
 
 pub use answers::{ErrorBody, Grant, Lease, LeasesPage, State, Waiter};
@@ -14,4 +15,5 @@ pub use git::{
     DISCARD_OPTION, PROBE_NOT_ENFORCED, PROBE_REFS, PROBE_SCOPE, PROOF_OPTION, RECEIPT,
     TOKEN_OPTION,
 };
+pub use push::{PushFacts, RefChange};
 pub use requests::{Acquire, Check, Credentials, Marked, Release, Renew, Revoke};

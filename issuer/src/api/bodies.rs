@@ -10,7 +10,8 @@ use fence_common::limits::{
 use fence_common::text::{clipped, is_unprintable};
 use fence_common::wire::{self, Credentials};
 use fence_common::words::random_hex;
-use fence_common::{Refusal, Resource};
+use fence_common::{Proof, Refusal, Resource, Token};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::secrets;
@@ -159,8 +160,24 @@ pub fn release(body: &[u8]) -> Result<Task, Refusal> {
     Ok(Task::new(Op::Release { grant, resources, resumable }, Secret::None))
 }
 
+/// A [`wire::Check`], and the `push` that may come with it. The fields are spelt out again because
+/// serde cannot refuse unknown fields beside a flattened struct.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CheckBody {
+    token: Token,
+    proof: Proof,
+    floor: Option<u64>,
+    marked: Option<wire::Marked>,
+    writes: Option<Vec<Resource>>,
+    push: Option<wire::PushFacts>,
+}
+
 pub fn check(body: &[u8]) -> Result<Task, Refusal> {
-    let wire::Check { token, proof, floor, marked, writes } = parse(body)?;
+    let CheckBody { token, proof, floor, marked, writes, push } = parse(body)?;
+    if let Some(push) = &push {
+        push.validate()?;
+    }
     let writes = writes.unwrap_or_default();
     if writes.len() > WRITES_PER_CHECK {
         return Err(Refusal::invalid("writes", format!("give at most {WRITES_PER_CHECK}")));
@@ -168,7 +185,7 @@ pub fn check(body: &[u8]) -> Result<Task, Refusal> {
     // A wild mark must not use the counter up, nor turn a sound check into an error.
     let floor = floor.map(|floor| if floor <= FLOOR_MAX { floor } else { 0 });
     let grant = secrets::presented(&Credentials { token, proof });
-    Ok(Task::new(Op::Check { grant, floor, marked, writes }, Secret::None))
+    Ok(Task::new(Op::Check { grant, floor, marked, writes, push }, Secret::None))
 }
 
 pub fn revoke(body: &[u8]) -> Result<Task, Refusal> {

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use fence_common::limits::{EVENTS, FINISHED_GRANTS, LAPSED_GRANTS, LIVE_GRANTS};
 use fence_common::time::millis;
-use fence_common::wire::{Event, Marked};
+use fence_common::wire::{Event, Marked, PushFacts};
 use fence_common::{Holder, Refusal, Resource, Scope, Timestamp, Token};
 pub use record::{Ending, Record};
 use serde::{Deserialize, Serialize};
@@ -81,6 +81,7 @@ pub enum Op {
         floor: Option<u64>,
         marked: Option<Marked>,
         writes: Vec<Resource>,
+        push: Option<PushFacts>,
     },
     Revoke {
         token: Token,

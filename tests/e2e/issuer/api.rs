@@ -157,3 +157,30 @@ fn leases_come_in_pages_and_metrics_and_logs_count_them() {
             .then_some(())
     });
 }
+
+#[test]
+fn a_checks_push_is_validated_and_comes_back_in_its_event() {
+    let issuer = Issuer::fresh();
+    let grant = issuer.grant("a", &["x"]);
+    let (sha1, sha256) = ("a".repeat(40), "b".repeat(64));
+    let change = json!({"ref": "refs/heads/x", "new": sha1});
+    let check =
+        |push: &fence_tests::Value| issuer.post("check", &grant.with(json!({"push": push})));
+    for (push, field) in [
+        (json!({"commits": vec![&change; 9]}), "push.commits"),
+        (json!({"commits": [{"ref": "x", "old": "abc"}]}), "push.commits"),
+        (json!({"commits": [{"ref": "x", "new": "g".repeat(40)}]}), "push.commits"),
+        (json!({"commits": [{"new": sha1}]}), "push.commits[0].ref"),
+        (json!({"discards": vec![&sha1; 9]}), "push.discards"),
+        (json!({"discards": ["a".repeat(41)]}), "push.discards"),
+        (json!({"refused": "NO"}), "push.refused"),
+        (json!({"discard": []}), "push.discard"),
+    ] {
+        assert_eq!(check(&push).refused(400, "INVALID")["field"], field);
+    }
+    let push = json!({"commits": vec![&change; 8], "discards": [sha256], "refused": "BEHIND"});
+    check(&push).ok();
+    let page = issuer.get("/v1/events").ok();
+    assert_eq!(page["events"].as_array().unwrap().len(), 2, "a grant and one check");
+    assert_eq!((&page["events"][1]["outcome"], &page["events"][1]["push"]), (&json!("ok"), &push));
+}

@@ -92,7 +92,17 @@ fn the_document_describes_what_is_really_sent_and_answered() {
     audit.call("/v1/acquire", Some(json!({})), 400);
     audit.call("/v1/renew", Some(first.with(json!({}))), 410);
     audit.call("/v1/renew", Some(grant.with(json!({"ttl_ms": 60_000}))), 200);
-    let check = json!({"floor": 1, "writes": ["a"], "marked": {"scope": "shop", "resource": "a"}});
+    let [old, new] = ["1".repeat(40), "2".repeat(40)];
+    let check = json!({
+        "floor": 1,
+        "writes": ["a"],
+        "marked": {"scope": "shop", "resource": "a"},
+        "push": {
+            "commits": [{"ref": "refs/heads/x", "old": old, "new": new}],
+            "discards": [old],
+            "refused": "BEHIND",
+        },
+    });
     audit.call("/v1/check", Some(grant.with(check)), 200);
     let _waiter = audit
         .issuer

@@ -52,7 +52,13 @@ pub fn release(token: Token, only: Option<&[&str]>, resumable: bool) -> Command 
 }
 
 pub fn check(token: Token, floor: Option<u64>) -> Command {
-    command(Op::Check { grant: presented(token), floor, marked: None, writes: Vec::new() })
+    command(Op::Check {
+        grant: presented(token),
+        floor,
+        marked: None,
+        writes: Vec::new(),
+        push: None,
+    })
 }
 
 fn renew(token: Token, ttl_ms: Option<u64>) -> Command {

@@ -1,5 +1,6 @@
+use fence_common::Code;
 use fence_common::limits::FLOOR_MAX;
-use fence_common::wire::{EventKind, Marked};
+use fence_common::wire::{EventKind, Marked, PushFacts, RefChange};
 
 use super::*;
 
@@ -14,6 +15,7 @@ for_both_stores!(
     recover_ends_every_grant,
     scopes_bound_what_a_caller_reaches,
     events_tell_the_story_in_pages,
+    a_checks_event_tells_of_its_push,
     the_store_stays_bounded,
     old_grants_are_forgotten_in_time,
 );
@@ -61,6 +63,7 @@ fn a_number_without_its_proof_is_nothing(open: Open) {
             floor: Some(FLOOR_MAX),
             marked: None,
             writes: Vec::new(),
+            push: None,
         },
         Op::Acquire(Wanted { replaces: Some(grant), ..wanted(&["x", "y"]) }),
     ] {
@@ -145,6 +148,7 @@ fn a_floor_raises_the_counter_only_with_a_proof(open: Open) {
             floor: Some(FLOOR_MAX - 9),
             marked,
             writes: Vec::new(),
+            push: None,
         })
     };
     assert_eq!(store.says(&marked("acme/shop", "y")), "live");
@@ -236,6 +240,33 @@ fn events_tell_the_story_in_pages(open: Open) {
     );
     assert_eq!((&events[1].resources, events[9].winning_token), (&resources(&["y"]), Some(b)));
     assert!(events[5].gap_ms.is_some() && events[7].held_ms.is_some());
+}
+
+fn a_checks_event_tells_of_its_push(open: Open) {
+    let mut store = open(BOUNDS);
+    let token = store.grant(&["x"]);
+    let name = "refs/heads/\"é\"".parse().unwrap();
+    let commits = vec![RefChange { name, old: None, new: Some("1".repeat(40)) }];
+    let pushes = [
+        None,
+        Some(PushFacts::default()),
+        Some(PushFacts { commits, discards: Vec::new(), refused: Some(Code::Behind) }),
+        Some(PushFacts { discards: vec!["2".repeat(64)], ..PushFacts::default() }),
+    ];
+    for (grant, verdict) in [(token, "live"), (Token::MAX, "Unknown")] {
+        for push in &pushes {
+            let op = Op::Check {
+                grant: presented(grant),
+                floor: None,
+                marked: None,
+                writes: Vec::new(),
+                push: push.clone(),
+            };
+            assert_eq!(store.says(&command(op)), verdict);
+            let newest = Page { before: Some(Token::MAX.get()), limit: 1, ..Page::default() };
+            assert_eq!(store.events(newest).0[0].push, *push);
+        }
+    }
 }
 
 fn the_store_stays_bounded(open: Open) {

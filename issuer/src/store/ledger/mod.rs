@@ -7,7 +7,7 @@ mod index;
 use std::collections::BTreeMap;
 
 use events::{list_in, name_grant};
-use fence_common::wire::{Event, EventKind, Marked, State};
+use fence_common::wire::{Event, EventKind, Marked, PushFacts, State};
 use fence_common::{Resource, Timestamp, Token};
 use index::Index;
 
@@ -89,8 +89,8 @@ impl Ledger {
             Op::Release { grant, resources, resumable } => {
                 self.release(grant, resources.as_deref(), *resumable, scopes)
             }
-            Op::Check { grant, floor, marked, writes } => {
-                self.check(grant, *floor, marked.as_ref(), writes, scopes)
+            Op::Check { grant, floor, marked, writes, push } => {
+                self.check(grant, *floor, marked.as_ref(), writes, push.as_ref(), scopes)
             }
             Op::Revoke { token, reason } => self.revoke(*token, reason, scopes),
             Op::Abandon { token } => self.abandon(*token),
@@ -257,6 +257,7 @@ impl Ledger {
         floor: Option<u64>,
         marked: Option<&Marked>,
         writes: &[Resource],
+        push: Option<&PushFacts>,
         scopes: &Scopes,
     ) -> Decided {
         let mut record = match self.genuine(grant, scopes) {
@@ -268,6 +269,7 @@ impl Ledger {
                     .or(marked.map(|marked| marked.scope.clone()))
                     .filter(|scope| scopes.include(Some(scope)));
                 list_in(event, writes);
+                event.push = push.cloned();
                 return Err(unknown);
             }
             other => other?,
@@ -290,6 +292,7 @@ impl Ledger {
         event.outcome = Some(if record.state.is_current() { "ok" } else { "fenced" }.into());
         event.winning_token = record.ending.as_deref().and_then(winner);
         list_in(event, writes);
+        event.push = push.cloned();
         done(current(record)?)
     }
 

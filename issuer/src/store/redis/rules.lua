@@ -61,6 +61,16 @@ local function list_in(event, resources)
   event.more_resources = #resources > limits.event_resources and #resources - limits.event_resources or nil
 end
 
+-- cjson would write an empty list as {}, so empty lists are left out.
+local function push_of(op)
+  local push = given(op.push)
+  return push and {
+    commits = #push.commits > 0 and push.commits or nil,
+    discards = #push.discards > 0 and push.discards or nil,
+    refused = push.refused,
+  }
+end
+
 -- Ids follow the clock, like tokens, so that they keep rising when data is lost.
 local function event(kind, record)
   last_event = math.max(last_event + 1, now_us)
@@ -366,6 +376,7 @@ function ops.check(op, scopes)
     local scope = (get(op.grant.token) or marked or {}).scope
     new.token, new.outcome, new.scope = op.grant.token, 'fenced', in_reach(scopes, scope) and scope or nil
     list_in(new, op.writes)
+    new.push = push_of(op)
   end
   if not record then return refused end
   counter = math.max(counter, floor or 0)
@@ -376,6 +387,7 @@ function ops.check(op, scopes)
   local new = event('check', record)
   new.outcome, new.winning_token = is_current(record) and 'ok' or 'fenced', (record.ending or {}).winning_token
   list_in(new, op.writes)
+  new.push = push_of(op)
   return is_current(record) and done(encode(record)) or finished(record)
 end
 
