@@ -8,8 +8,9 @@ const LANES = 40;
 const GRANTS_SHOWN = 200;
 const [LABEL_WIDTH, LANE_HEIGHT, BAR_HEIGHT, AXIS_HEIGHT] = [190, 44, 16, 24];
 
+/** @typedef {{commits: {ref: string, old?: string, new?: string}[], discards: string[], refused?: string}} Push */
 /** @typedef {{id: number, at_ms: number, kind: string, token?: number, scope?: string, holder?: string,
- *   resources?: string[], outcome?: string, gap_ms?: number, held_ms?: number}} FenceEvent */
+ *   resources?: string[], outcome?: string, gap_ms?: number, held_ms?: number, push?: Push}} FenceEvent */
 /** @typedef {{kind: string, from: number, to: number, grant: FenceEvent}} Span */
 
 /** @param {string} id */
@@ -126,10 +127,21 @@ function drawSpan(lane, { kind, from, to, grant }, x) {
   if (kind === "silent" && width > 100) draw(lane, "text", { class: "gap", x: x(from) + 6, y: 32 }, `silent ${spoken(to - from)}`);
 }
 
+/** One line for each ref that a push moves, and for each tip that it discards.
+ * @param {Push | undefined} push @returns {string[]} */
+function pushLines(push) {
+  if (!push) return [];
+  const short = (id) => id?.slice(0, 12) ?? "nothing";
+  return [
+    ...push.commits.map((change) => `${change.ref} from ${short(change.old)} to ${short(change.new)}`),
+    ...push.discards.map((id) => `discards ${short(id)}`),
+  ];
+}
+
 /** @param {Element} lane @param {FenceEvent[]} events @param {(ms: number) => number} x */
 function drawEvents(lane, events, x) {
   let freeFrom = 0;
-  for (const { kind, outcome, token, resources = [], at_ms } of events) {
+  for (const { kind, outcome, token, resources = [], at_ms, push } of events) {
     const at = x(at_ms);
     const label = (text, className) => {
       if (at < freeFrom && !className) return;
@@ -139,11 +151,14 @@ function drawEvents(lane, events, x) {
     if (kind === "renew") draw(lane, "rect", { class: "renewal", x: at, y: 20, width: 1, height: BAR_HEIGHT });
     if (kind === "grant") label(`${token} · ${resources[0]?.slice(0, 30)}`);
     if (kind !== "check") continue;
-    const mark = outcome === "ok"
-      ? draw(lane, "circle", { class: "ok", cx: at, cy: 28, r: 6 })
-      : draw(lane, "path", { class: "fenced", d: `M${at} 17l11 11l-11 11l-11 -11z` });
-    draw(mark, "title", {}, `token ${token}, ${outcome === "ok" ? "passed" : "FENCED"}: ${resources.join(", ")}`);
-    if (outcome !== "ok") label("FENCED", "fenced");
+    // A current grant's push may still have been refused by whoever asked.
+    const code = outcome === "ok" ? push?.refused : "FENCED";
+    const className = code === "FENCED" ? "fenced" : "refused";
+    const mark = code
+      ? draw(lane, "path", { class: className, d: `M${at} 17l11 11l-11 11l-11 -11z` })
+      : draw(lane, "circle", { class: "ok", cx: at, cy: 28, r: 6 });
+    draw(mark, "title", {}, [`token ${token}, ${code ?? "passed"}: ${resources.join(", ")}`, ...pushLines(push)].join("\n"));
+    if (code) label(code, className);
   }
 }
 

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use fence_common::text::{counted, listed};
 use fence_common::time::{millis, spoken};
-use fence_common::wire::{Event, EventKind};
-use fence_common::{Timestamp, Token};
+use fence_common::wire::{Event, EventKind, PushFacts, RefChange};
+use fence_common::{Code, Timestamp, Token};
 use serde_json::json;
 
 use super::report::Report;
+use crate::git::{short_id, short_name};
 use crate::session::Session;
 use crate::session::config::Config;
 
@@ -122,10 +123,10 @@ fn lines(events: &[Event]) -> Vec<String> {
                 *renewals.entry(event.token).or_default() += 1;
                 continue;
             }
-            (EventKind::Check, Some("ok")) if names.is_empty() => continue,
-            (EventKind::Check, Some("ok")) => format!("writes {names}"),
-            (EventKind::Check, _) if names.is_empty() => "!! is told FENCED".into(),
-            (EventKind::Check, _) => format!("!! FENCED writing {names}"),
+            (EventKind::Check, _) => match describe_check(event) {
+                Some(what) => what,
+                None => continue,
+            },
             (EventKind::Grant, _) => {
                 format!("is granted {names}, for {}", spoken(event.ttl_ms.unwrap_or(0)))
             }
@@ -150,4 +151,37 @@ fn lines(events: &[Event]) -> Vec<String> {
         lines.push(row(&what));
     }
     lines
+}
+
+/// `None` for a check that only asked, and was told that all is well.
+fn describe_check(event: &Event) -> Option<String> {
+    let names = listed(&event.resources, 3);
+    let refused = match event.outcome.as_deref() {
+        Some("ok") => event.push.as_ref().and_then(|push| push.refused),
+        _ => Some(Code::Fenced),
+    };
+    let details = event.push.as_ref().map(describe_push).unwrap_or_default();
+    Some(match refused {
+        None if names.is_empty() && details.is_empty() => return None,
+        None if names.is_empty() => format!("pushes{details}"),
+        None => format!("writes {names}{details}"),
+        Some(code) if names.is_empty() => format!("!! is told {code}{details}"),
+        Some(code) => format!("!! {code} writing {names}{details}"),
+    })
+}
+
+/// Like ` (x from 0a1b to 2c3d; discards 0a1b)`, or nothing.
+fn describe_push(push: &PushFacts) -> String {
+    let moves = push.commits.iter().map(|RefChange { name, old, new }| {
+        let name = short_name(name.as_str());
+        match (old.as_deref().map(short_id), new.as_deref().map(short_id)) {
+            (Some(old), Some(new)) => format!("{name} from {old} to {new}"),
+            (None, Some(new)) => format!("{name} created at {new}"),
+            (Some(old), None) => format!("{name} deleted at {old}"),
+            (None, None) => format!("{name} deleted"),
+        }
+    });
+    let discards = push.discards.iter().map(|id| format!("discards {}", short_id(id)));
+    let parts: Vec<String> = moves.chain(discards).collect();
+    if parts.is_empty() { String::new() } else { format!(" ({})", parts.join("; ")) }
 }

@@ -1,3 +1,4 @@
+use fence_tests::agent::Team;
 use fence_tests::browser::Browser;
 use fence_tests::issuer::wanting;
 use fence_tests::{Issuer, Sandbox, eventually, json};
@@ -65,4 +66,32 @@ fn without_keys_the_page_works_and_another_site_cannot_drive_the_issuer() {
     assert!(issuer.get("/metrics").text.contains(r#"route="/v1/acquire",status="403"} 1"#));
     browser.open(&issuer.url);
     eventually("the page loads", || (browser.texts("#grants td") == ["None."]).then_some(()));
+}
+
+#[test]
+fn the_page_and_the_timeline_name_the_commits_and_show_no_refused_push_as_a_write() {
+    let Team { issuer, a, .. } = &Team::without_a_hook();
+    let grant = issuer.grant("a", &["db"]);
+    let [old, new] = ["1".repeat(40), "2".repeat(40)];
+    for push in [
+        json!({"commits": [{"ref": "refs/heads/x", "new": old}], "refused": "BEHIND"}),
+        json!({"commits": [{"ref": "refs/heads/y", "old": old, "new": new}], "discards": [old]}),
+    ] {
+        issuer.post("check", &grant.with(json!({"writes": ["db"], "push": push}))).ok();
+    }
+    let timeline = a.fence("timeline");
+    timeline.says("!! BEHIND writing db (x created at 111111111111)");
+    timeline.says("writes db (y from 111111111111 to 222222222222; discards 111111111111)");
+    assert_eq!(timeline.ok().matches("writes").count(), 1);
+
+    let browser = Browser::start(&issuer.sandbox);
+    browser.open(&issuer.url);
+    eventually("the page loads", || browser.texts("#health")[0].contains("Updated").then_some(()));
+    assert_eq!(
+        browser.texts("path.refused > title"),
+        ["token 33, BEHIND: db\nrefs/heads/x from nothing to 111111111111"]
+    );
+    let passed = "token 33, passed: db\nrefs/heads/y from 111111111111 to 222222222222\n\
+                  discards 111111111111";
+    assert_eq!(browser.texts("circle.ok > title"), [passed]);
 }
