@@ -17,6 +17,7 @@ fn nothing_is_lost(pusher: Pusher, connected: bool, redis: bool) {
         "{run:?}: {} lost, {broken:?}",
         history.lost()
     );
+    assert_eq!(history.landed_in_part > 0, pusher == Pusher::GuardHistory);
 }
 
 #[test]

@@ -50,6 +50,8 @@ pub struct History {
     pub landings: Vec<Landing>,
     /// The numbers in the sets at the end.
     pub surviving: BTreeSet<u64>,
+    /// Pushes that moved their branch, while their move of the trunk was refused.
+    pub landed_in_part: usize,
 }
 
 impl History {
@@ -172,6 +174,7 @@ mod tests {
                 .into(),
             landings: turns.map(|(token, number)| Landing { branch: "x", number, token }).into(),
             surviving: [10, 20].into(),
+            landed_in_part: 0,
         }
     }
 

@@ -25,6 +25,7 @@ use crate::Remote;
 
 const AGENTS_PER_BRANCH: usize = 3;
 const BRANCHES: [&str; 2] = ["one", "two"];
+const TRUNK: &str = "refs/heads/main";
 /// A run that is not getting its pushes through ends by itself.
 const LONGEST: Duration = Duration::from_secs(3600);
 
@@ -34,7 +35,7 @@ pub enum Pusher {
     Unfenced,
     /// `git push --force` with a token, and no history rule.
     TokenAlone,
-    /// The same under `--guard-history`.
+    /// The same under `--guard-history`, with some pushes that land only in part.
     GuardHistory,
     GitFence,
 }
@@ -106,6 +107,7 @@ impl Run {
             remote.admin("install", &options.into_iter().flatten().collect::<Vec<&str>>()).ok();
         }
         BRANCHES.iter().for_each(|branch| drop(remote.git(&["branch", branch, "main"]).ok()));
+        remote.hook("update", &format!(r#"[ "$1" != {TRUNK} ]"#));
         let agents = AGENTS_PER_BRANCH * BRANCHES.len();
         let world = World {
             run: self,
@@ -121,6 +123,9 @@ impl Run {
             (0..agents).map(|number| Agent::new(&world, number)).collect();
         let [stalls, overtakes] = agents.get_disjoint_mut([0, BRANCHES.len()]).unwrap();
         stalls.be_overtaken_by(overtakes);
+        if self.pusher == Pusher::GuardHistory {
+            overtakes.push_in_part();
+        }
         let faults = std::thread::scope(|scope| {
             let world = &world;
             let threads: Vec<_> =
@@ -143,8 +148,12 @@ impl Run {
     }
 }
 
-/// Each commit's subject is its number and its token, and the set is the branch's history.
+/// Each commit's subject is its number and its token, and the set is the branch's history. A branch
+/// that has been deleted leaves nothing.
 fn read_outcome(remote: &Remote, branch: &'static str, history: &mut History) {
+    if remote.tip(branch).is_none() {
+        return;
+    }
     let subjects = |how: &[&str]| -> Vec<(u64, u64)> {
         let log = remote.git(&[&["log", "--format=%s"][..], how, &[branch]].concat()).ok();
         log.lines()
