@@ -39,6 +39,7 @@ mod db {
 mod faults;
 mod formats;
 mod reference;
+mod upgrade;
 
 mod forges {
     mod forgejo;

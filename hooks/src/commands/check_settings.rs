@@ -4,9 +4,9 @@ use anyhow::Context;
 use fence_common::{Refusal, disk};
 use serde_json::json;
 
-use super::Report;
 use super::location::Location;
-use crate::git::Account;
+use super::report::Report;
+use crate::install::account::Account;
 use crate::settings::Settings;
 
 #[derive(Debug, clap::Args)]
@@ -36,9 +36,7 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     }
     settings.require_usable_files().map_err(invalid)?;
     if let Some(target) = &target {
-        settings
-            .require_readable_by(&Account::owner_of(disk::parent_of(target))?)
-            .map_err(invalid)?;
+        Account::owner_of(disk::parent_of(target))?.require_readable(&settings).map_err(invalid)?;
     }
     let mut lines = vec![format!("{} is sound.", file.display())];
     if let Some(target) = &target {
@@ -46,12 +44,12 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
             .with_context(|| format!("cannot write {}", target.display()))?;
         lines.push(format!("It is now in use, as {}.", target.display()));
     }
-    let rules = args
+    let policy = args
         .repository
         .as_ref()
-        .map_or_else(|| settings.default_rules(), |name| settings.rules_for(name));
+        .map_or_else(|| settings.default_policy(), |name| settings.policy_for(name));
     if args.repository.is_some() {
-        lines.extend(toml::to_string(&rules)?.lines().map(str::to_owned));
+        lines.extend(toml::to_string(&policy)?.lines().map(str::to_owned));
     }
-    Ok(Report::new(json!({"ok": true, "applied": args.apply, "rules": rules}), lines))
+    Ok(Report::new(json!({"ok": true, "applied": args.apply, "rules": policy}), lines))
 }

@@ -9,15 +9,18 @@ use fence_common::wire::Check;
 use fence_common::{Code, Proof, Refusal, Token};
 use serde_json::json;
 
-use super::Report;
 use super::location::{Installation, Location};
-use crate::decisions;
-use crate::forges::{Forge, Server};
-use crate::git::Account;
-use crate::install::site::Site;
-use crate::install::{Problem, proof, with_progress};
-use crate::settings::{Rules, Settings};
+use super::report::Report;
+use crate::forge::Forge;
+use crate::install::account::Account;
+use crate::install::hooks_folder::HooksFolder;
+use crate::install::problem::Problem;
+use crate::install::progress::with_progress;
+use crate::install::server::Server;
+use crate::install::test_push;
+use crate::settings::{Policy, Settings};
 use crate::state::State;
+use crate::state::decisions;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -33,12 +36,12 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     match installation.settings() {
         Ok(settings) => {
             problems.extend(issuer_problems(&settings));
-            if settings.all_rules().any(|rules| !rules.enabled) {
+            if settings.all_policies().any(|policy| !policy.enabled) {
                 notes.push(
                     "`enabled = false` is set, so the fence is off where that applies.".into(),
                 );
             }
-            if settings.all_rules().any(|rules| rules.warn) {
+            if settings.all_policies().any(|policy| policy.warn) {
                 notes
                     .push("`warn` is on, so pushes that should be refused are only logged.".into());
             }
@@ -50,26 +53,26 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
         )),
     }
     problems.extend(state_problems(&installation, server.account())?);
-    let mut sites: Vec<Site> = Vec::new();
+    let mut folders: Vec<HooksFolder> = Vec::new();
     if installation.record.per_project {
         notes.push(format!(
             "The hook is set on single projects. Test each with: {}",
-            proof::BY_HAND
+            test_push::BY_HAND
         ));
     } else {
-        sites = server.sites()?;
-        problems.extend(coverage(server.as_ref(), state, &sites)?);
+        folders = server.hooks_folders()?;
+        problems.extend(coverage(server.as_ref(), state, &folders)?);
         problems.extend(prove(installation.record.forge, server.as_ref(), state));
     }
-    let checked = counted(sites.len(), "hooks folder", "hooks folders");
+    let checked = counted(folders.len(), "hooks folder", "hooks folders");
     let verdict = match problems.len() {
-        0 if sites.is_empty() => "No problem found in the settings and the marks.".to_owned(),
+        0 if folders.is_empty() => "No problem found in the settings and the marks.".to_owned(),
         0 => format!(
             "No problem found in {checked}. A push with a stale token was refused as FENCED."
         ),
         count => format!("{} found in {checked}.", counted(count, "problem", "problems")),
     };
-    let json = json!({"ok": problems.is_empty(), "checked": sites.len(), "problems": problems, "notes": notes});
+    let json = json!({"ok": problems.is_empty(), "checked": folders.len(), "problems": problems, "notes": notes});
     let lines = problems.iter().map(|problem| format!("problem: {problem}"));
     let lines = lines.chain(notes.iter().map(|note| format!("note: {note}"))).chain([verdict]);
     Ok(Report::new(json, lines.collect()).failed_if(!problems.is_empty()))
@@ -79,17 +82,19 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
 pub fn coverage(
     server: &dyn Server,
     state: &State,
-    sites: &[Site],
+    folders: &[HooksFolder],
 ) -> anyhow::Result<Vec<Problem>> {
     let mut problems = server.problems()?;
-    problems.extend(with_progress("checking", sites).filter_map(|site| site.problem(state.root())));
+    problems.extend(
+        with_progress("checking", folders).filter_map(|folder| folder.problem(state.root())),
+    );
     Ok(problems)
 }
 
 pub fn prove(forge: Forge, server: &dyn Server, state: &State) -> Option<Problem> {
     let attempt = || {
-        let scratch = proof::scratch_folder(server.account(), state.root())?;
-        proof::prove(forge, server.account(), &server.proving_ground(scratch.path())?)
+        let scratch = test_push::scratch_folder(server.account(), state.root())?;
+        test_push::prove(forge, server.account(), &server.test_repository(scratch.path())?)
     };
     let remedy = "Mend that and any other problem named here, then run the installer again.";
     attempt().err().map(|error| Problem::new("test push", format!("{error:#}"), remedy))
@@ -97,16 +102,19 @@ pub fn prove(forge: Forge, server: &dyn Server, state: &State) -> Option<Problem
 
 /// Asks each issuer about a grant that cannot exist. FENCED is the healthy answer.
 pub fn issuer_problems(settings: &Settings) -> Vec<Problem> {
-    let ask = |rules: &Rules| -> Result<(), Refusal> {
-        let Some(client) = rules.client(CHECK_DEADLINE)? else { return Ok(()) };
+    let ask = |policy: &Policy| -> Result<(), Refusal> {
+        let Some(client) = policy.client(CHECK_DEADLINE)? else { return Ok(()) };
         let proof = Proof::from([0_u8; 16]);
         client
             .check(&Check { token: Token::MAX, proof, floor: Some(0), marked: None, writes: None })
             .map(drop)
     };
     let mut seen: BTreeSet<(Option<String>, Option<PathBuf>)> = BTreeSet::new();
-    let distinct = settings.all_rules().filter(|rules| {
-        seen.insert((rules.issuer.as_ref().map(ToString::to_string), rules.issuer_key_file.clone()))
+    let distinct = settings.all_policies().filter(|policy| {
+        seen.insert((
+            policy.issuer.as_ref().map(ToString::to_string),
+            policy.issuer_key_file.clone(),
+        ))
     });
     let problem = |refusal: Refusal| match refusal.code {
         Code::Fenced => None,
@@ -115,7 +123,7 @@ pub fn issuer_problems(settings: &Settings) -> Vec<Problem> {
         }
         _ => Some(("Pushes that carry a token are UNAVAILABLE until it answers.", refusal)),
     };
-    let refusals = distinct.filter_map(|rules| ask(&rules).err()).filter_map(problem);
+    let refusals = distinct.filter_map(|policy| ask(&policy).err()).filter_map(problem);
     refusals.map(|(remedy, refusal)| Problem::new("issuer", refusal.cause, remedy)).collect()
 }
 

@@ -3,12 +3,12 @@ use std::io::{BufWriter, Write};
 use anyhow::{Context, bail};
 use fence_common::marks::{Error, History, Mark};
 use fence_common::{Holder, Resource, Timestamp, Token};
+use fence_rules::patterns::NameGlob;
 use serde::{Deserialize, Serialize};
 
-use super::Report;
 use super::location::Location;
-use crate::install::with_progress;
-use crate::settings::NameGlob;
+use super::report::Report;
+use crate::install::progress::with_progress;
 use crate::state::{Repository, State};
 
 pub const VERSION: u32 = 1;
@@ -58,7 +58,7 @@ impl Exported {
         } else if [&tip, &base]
             .into_iter()
             .flatten()
-            .any(|id| gix::ObjectId::from_hex(id.as_bytes()).is_err())
+            .any(|id| fence_rules::ObjectId::from_hex(id.as_bytes()).is_err())
         {
             bail!("`tip` and `base` must be whole object ids");
         }

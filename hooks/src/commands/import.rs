@@ -7,14 +7,14 @@ use fence_common::limits::{MARK_BYTES, MARKS_LOCK_WAIT};
 use fence_common::marks::Mark;
 use fence_common::text::counted;
 use fence_common::{Refusal, Resource};
+use fence_rules::patterns::NameGlob;
 use serde_json::json;
 
-use super::Report;
 use super::export::{Exported, VERSION};
 use super::location::{Location, is_named};
-use crate::forges::Forge;
-use crate::install::with_progress;
-use crate::settings::NameGlob;
+use super::report::Report;
+use crate::forge::Forge;
+use crate::install::progress::with_progress;
 use crate::state::Repository;
 
 /// Marks written under one hold of the lock, so that pushes get their turn in between.

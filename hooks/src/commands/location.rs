@@ -5,11 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use fence_common::Resource;
 use fence_common::text::listed;
+use fence_rules::patterns::NameGlob;
 
-use crate::decisions::{self, Decision, Outcome};
-use crate::forges::{Forge, Server, bare, gitlab};
+use crate::forge::{self, Forge};
 use crate::install::record::Record;
-use crate::settings::{NameGlob, Settings};
+use crate::install::server::Server;
+use crate::install::servers::{self, bare, gitlab};
+use crate::settings::Settings;
+use crate::state::decisions::{self, Decision, Outcome};
 use crate::state::{Repository, State};
 
 #[derive(Debug, clap::Args)]
@@ -55,7 +58,7 @@ impl Location {
     /// `--state`, else the folder that the server's stubs use, else its default.
     pub fn state_for(&self, server: &dyn Server) -> anyhow::Result<State> {
         let in_use = || {
-            let stub = server.sites().ok()?.iter().find_map(|site| site.installed())?;
+            let stub = server.hooks_folders().ok()?.iter().find_map(|folder| folder.installed())?;
             Some(stub.state).filter(|state| state.is_absolute())
         };
         let root = self.state.clone().or_else(in_use).unwrap_or_else(|| server.default_state());
@@ -64,7 +67,7 @@ impl Location {
 
     pub fn open(&self) -> anyhow::Result<Installation> {
         let state = match self.target()? {
-            Some((forge, source)) => self.state_for(forge.server(&source)?.as_ref())?,
+            Some((forge, source)) => self.state_for(servers::open(forge, &source)?.as_ref())?,
             None => {
                 let given =
                     self.state.clone().or(std::env::var_os("FENCE_STATE").map(PathBuf::from));
@@ -100,7 +103,7 @@ impl Installation {
     }
 
     pub fn server(&self) -> anyhow::Result<Box<dyn Server>> {
-        self.record.forge.server(self.source())
+        servers::open(self.record.forge, self.source())
     }
 
     pub fn settings(&self) -> anyhow::Result<Settings> {
@@ -110,7 +113,7 @@ impl Installation {
     /// The repositories that have had marks. A bare repository always counts.
     pub fn repositories(&self, only: Option<&NameGlob>) -> anyhow::Result<Vec<Repository>> {
         let mut all = match self.record.forge {
-            Forge::Bare => vec![bare::repository(self.source())],
+            Forge::Bare => vec![forge::bare::repository(self.source())],
             _ => self.state.recorded_repositories()?,
         };
         all.retain(|repository| only.is_none_or(|glob| is_named(repository, glob)));

@@ -3,15 +3,16 @@ use std::collections::{BTreeMap, VecDeque};
 use anyhow::Context;
 use clap::ValueEnum;
 use fence_common::text::{counted, listed};
+use fence_common::wire::RefChange;
 use fence_common::{Code, Resource};
+use fence_rules::patterns::NameGlob;
 use serde::Serialize;
 use serde_json::json;
 
-use super::Report;
 use super::location::Location;
+use super::report::Report;
 use super::status::is_beneath;
-use crate::decisions::{self, Decision, Outcome};
-use crate::settings::NameGlob;
+use crate::state::decisions::{self, Decision, Outcome};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -86,6 +87,12 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
 
 fn line(decision: &Decision) -> String {
     let outcome = decision.outcome.to_possible_value();
+    let short = |id: Option<&String>| id.map_or("none", |id| id.get(..12).unwrap_or(id)).to_owned();
+    let moved = |change: &RefChange| {
+        format!("{}..{}", short(change.old.as_ref()), short(change.new.as_ref()))
+    };
+    let commits: Vec<String> = decision.commits.iter().map(moved).collect();
+    let discards: Vec<String> = decision.discards.iter().map(|id| short(Some(id))).collect();
     let parts = [
         Some(decision.time.clone()),
         outcome.map(|outcome| format!("{:<7}", outcome.get_name())),
@@ -96,6 +103,8 @@ fn line(decision: &Decision) -> String {
         decision.user.as_ref().map(|user| format!("user {user}")),
         decision.code.map(|code| code.to_string()),
         decision.cause.clone(),
+        (!commits.is_empty()).then(|| format!("commits {}", listed(&commits, 3))),
+        (!discards.is_empty()).then(|| format!("discards {}", listed(&discards, 3))),
     ];
     parts.into_iter().flatten().collect::<Vec<String>>().join("  ")
 }

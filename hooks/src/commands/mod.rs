@@ -8,6 +8,7 @@ mod install;
 mod location;
 mod log;
 mod prune;
+mod report;
 mod reset;
 mod status;
 
@@ -50,24 +51,6 @@ enum Command {
     Export(export::Args),
     /// Read marks from an export. No mark is ever lowered
     Import(import::Args),
-}
-
-/// What a command has to say, in both forms.
-#[derive(Default)]
-struct Report {
-    json: Value,
-    lines: Vec<String>,
-    is_failure: bool,
-}
-
-impl Report {
-    fn new(json: Value, lines: Vec<String>) -> Self {
-        Self { json, lines, is_failure: false }
-    }
-
-    fn failed_if(self, is_failure: bool) -> Self {
-        Self { is_failure, ..self }
-    }
 }
 
 pub fn run() -> ExitCode {

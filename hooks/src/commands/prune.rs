@@ -6,14 +6,14 @@ use fence_common::marks::Mark;
 use fence_common::text::counted;
 use fence_common::time::millis;
 use fence_common::{Resource, Timestamp};
+use fence_rules::patterns::NameGlob;
 use serde_json::json;
 
-use super::Report;
 use super::export::{Exported, marks_of};
 use super::location::{Installation, Location};
-use crate::forges::Server;
-use crate::install::with_progress;
-use crate::settings::NameGlob;
+use super::report::Report;
+use crate::install::progress::with_progress;
+use crate::install::server::Server;
 use crate::state::Repository;
 use crate::{git, hook};
 

@@ -3,11 +3,11 @@ use fence_common::limits::MARKS_LOCK_WAIT;
 use fence_common::marks::{Error, Mark, Marks};
 use fence_common::text::listed;
 use fence_common::{Refusal, Resource, Timestamp, Token};
+use fence_rules::patterns::NameGlob;
 use serde_json::json;
 
-use super::Report;
 use super::location::{Installation, Location};
-use crate::settings::NameGlob;
+use super::report::Report;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -1,13 +1,14 @@
 use fence_common::Resource;
 use fence_common::text::counted;
+use fence_rules::patterns::NameGlob;
 use serde_json::json;
 
-use super::Report;
 use super::export::{Exported, marks_of};
 use super::location::Location;
-use crate::forges::{Forge, bare};
-use crate::install::with_progress;
-use crate::settings::{MarksMode, NameGlob, Settings};
+use super::report::Report;
+use crate::forge::{Forge, bare};
+use crate::install::progress::with_progress;
+use crate::settings::{MarksMode, Settings};
 use crate::state::State;
 
 #[derive(Debug, clap::Args)]
@@ -51,7 +52,7 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     let json = json!({
         "state": state.root().to_string_lossy(),
         "forge": forge,
-        "rules": settings.default_rules(),
+        "rules": settings.default_policy(),
         "marks": marks,
         "problems": errors,
     });
@@ -71,27 +72,32 @@ pub fn describe(state: &State, forge: Forge, settings: &Settings) -> Vec<String>
     }
     let name = (forge == Forge::Bare)
         .then(|| bare::repository(fence_common::disk::parent_of(state.root())).name);
-    let rules =
-        name.as_ref().map_or_else(|| settings.default_rules(), |name| settings.rules_for(name));
-    let mode = match (&rules.issuer, rules.marks) {
+    let policy =
+        name.as_ref().map_or_else(|| settings.default_policy(), |name| settings.policy_for(name));
+    let mode = match (&policy.issuer, policy.marks) {
         (None, _) => "standalone".to_owned(),
         (Some(url), MarksMode::File) => format!("connected to {url}"),
         (Some(url), MarksMode::None) => format!("connected to {url}, with no marks"),
     };
     let when = |is_on: bool, text: &str| if is_on { text.to_owned() } else { String::new() };
-    let overrides = settings.all_rules().count() - 1;
+    let overrides = settings.all_policies().count() - 1;
     let rows = [
         ("settings", state.settings_file().display().to_string()),
         ("mode", mode),
-        ("scope", rules.scope.map(|scope| scope.to_string()).or(name).unwrap_or_default()),
-        ("enabled", when(!rules.enabled, "no")),
-        ("guard-ref", joined(&rules.guard_ref)),
-        ("guard-path", joined(&rules.guard_path)),
-        ("trunk", joined(&rules.trunk)),
-        ("guard-history", when(rules.guard_history, "on")),
-        ("agent-user", joined(&rules.agent_user)),
-        ("exempt-user", joined(&rules.exempt_user)),
-        ("warn", when(rules.warn, "on: NOTHING IS REFUSED until you install with --enforce")),
+        ("scope", policy.scope.map(|scope| scope.to_string()).or(name).unwrap_or_default()),
+        ("enabled", when(!policy.enabled, "no")),
+        ("guard-ref", joined(&policy.rules.guard_ref)),
+        ("guard-path", joined(&policy.rules.guard_path)),
+        ("guard-numbers", joined(&policy.rules.guard_numbers)),
+        ("guard-serial", joined(&policy.rules.guard_serial)),
+        ("idle-after", joined(policy.rules.idle_after.as_slice())),
+        ("repo-rules", when(policy.repo_rules, "on")),
+        ("trunk", joined(&policy.rules.trunk)),
+        ("guard-history", when(policy.rules.guard_history, "on")),
+        ("agent-user", joined(&policy.agent_user)),
+        ("agent-merges", when(policy.agent_merges, "on")),
+        ("exempt-user", joined(&policy.exempt_user)),
+        ("warn", when(policy.warn, "on: NOTHING IS REFUSED until you install with --enforce")),
         ("overrides", when(overrides > 0, &overrides.to_string())),
     ];
     rows.into_iter()

@@ -5,7 +5,7 @@ use fence_common::{Refusal, Resource, disk};
 use gix::ObjectId;
 use gix::hash::Kind;
 
-use crate::repo::Update;
+use fence_rules::repo::Update;
 
 pub struct Input {
     pub hash: Kind,
@@ -47,12 +47,15 @@ pub fn parse(raw: &[u8]) -> Result<Input, Refusal> {
     Ok(input)
 }
 
-/// What goes before the ref names that pre-receive is given under `GIT_NAMESPACE`.
-pub fn namespace_prefix() -> Vec<u8> {
-    let namespace = std::env::var_os("GIT_NAMESPACE").unwrap_or_default();
+/// Gives the updates their full names. Under `GIT_NAMESPACE`, pre-receive is told the short ones.
+pub fn add_namespace(updates: &mut [Update]) {
+    let Some(namespace) = std::env::var_os("GIT_NAMESPACE") else { return };
     let parts = namespace.as_encoded_bytes().split(|byte| *byte == b'/');
-    parts
+    let prefix: Vec<u8> = parts
         .filter(|part| !part.is_empty())
-        .flat_map(|p| [b"refs/namespaces/", p, b"/"].concat())
-        .collect()
+        .flat_map(|part| [b"refs/namespaces/", part, b"/"].concat())
+        .collect();
+    for update in updates {
+        update.name = Resource::from_ref(&[prefix.as_slice(), &update.name.to_ref()].concat());
+    }
 }

@@ -9,7 +9,7 @@ use fence_common::{Refusal, Timestamp};
 use super::flight::Flight;
 use super::note::Notes;
 use super::push::Push;
-use crate::rules::tokens::{self, Claim, Write};
+use fence_rules::tokens::{self, Claim, Write};
 
 const FLIGHT_POLL: Duration = Duration::from_millis(5);
 
@@ -41,7 +41,8 @@ pub fn raise(
         token: claim.token,
         paths: paths.cloned().collect(),
     };
-    let notes = notes.filter(|_| !flight.paths.is_empty());
+    // Git's lock on the ref is enough for a push that changes no guarded path.
+    let notes = if flight.paths.is_empty() { None } else { notes };
     let deadline = Instant::now() + FLIGHT_WAIT;
     loop {
         let locked = marks.lock(MARKS_LOCK_WAIT)?;

@@ -12,12 +12,14 @@ use std::time::Duration;
 
 use fence_common::Resource;
 use fence_common::disk::{self, Disk, Flush, RealDisk};
+use fence_rules::Examined;
+use fence_rules::repo::Update;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::process::{Liveness, ProcessKey};
-use crate::rules::tokens::Claim;
 use crate::state::State;
+use fence_rules::tokens::Claim;
 
 const VERSION: u32 = 1;
 const KEY_BYTES: usize = 32;
@@ -27,11 +29,12 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
     pub claim: Option<Claim>,
-    /// Pre-receive let it through under `warn`, and has logged that.
-    pub warned: bool,
+    /// Pre-receive let it through under `warn` or `agent-merges`, and has logged that.
+    #[serde(rename = "warned")]
+    pub is_let_through: bool,
     /// More than one ref, so a late refusal may come after some have landed.
     pub many_refs: bool,
-    /// The guarded paths, which [`RefNote::paths`] counts in.
+    /// The guarded paths that the push changes, which [`RefNote::paths`] counts in.
     pub paths: Vec<Resource>,
 }
 
@@ -48,6 +51,36 @@ pub struct RefNote {
     /// Whether the mark keeps the ref's history, and the base to keep.
     pub keeps_history: bool,
     pub base: Option<String>,
+}
+
+/// What landing needs to know about a push, and about those of its refs that are special.
+pub fn describe(
+    examined: &Examined<'_>,
+    claim: Option<Claim>,
+) -> (Summary, Vec<(Resource, RefNote)>) {
+    let paths = examined.paths();
+    let mut notes: Vec<(Resource, RefNote)> = Vec::new();
+    for change in &examined.changes {
+        let Update { name, old, new } = &change.update;
+        let mut note = RefNote {
+            paths: change.paths.iter().filter_map(|path| paths.binary_search(path).ok()).collect(),
+            is_blind_delete: change.is_blind_delete,
+            keeps_history: change.history.is_some(),
+            base: change.history.as_ref().and_then(|history| history.base.clone()),
+            ..RefNote::default()
+        };
+        if new.is_none() && examined.reads_content() {
+            note.judged_tip = Some(old.map(|id| id.to_string()).unwrap_or_default());
+        }
+        if note != RefNote::default() {
+            notes.push((name.clone(), note));
+        }
+        if let Some(alias) = &change.alias {
+            notes.push((alias.clone(), RefNote { is_alias: true, ..RefNote::default() }));
+        }
+    }
+    let many_refs = examined.changes.len() > 1;
+    (Summary { claim, is_let_through: false, many_refs, paths }, notes)
 }
 
 #[derive(Serialize, Deserialize)]

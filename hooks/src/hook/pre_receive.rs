@@ -2,164 +2,169 @@
 
 use std::process::ExitCode;
 
-use fence_common::limits::{CHECK_DEADLINE, REFS_PER_PUSH, RESOURCE_BYTES, WRITES_PER_CHECK};
+use fence_common::limits::REFS_PER_PUSH;
 use fence_common::marks::Error;
 use fence_common::text::listed;
-use fence_common::wire::{Check, Lease, Marked, RECEIPT};
-use fence_common::{Code, Proof, Refusal, Resource, Scope, Token};
+use fence_common::wire::RECEIPT;
+use fence_common::{Code, Refusal, Resource, Timestamp};
+use fence_rules::order::Findings;
+use fence_rules::repo::Update;
+use fence_rules::tokens::{self, Claim, Write};
+use fence_rules::{Examined, Pusher, combine, undecided};
 
 use super::input::{self, Input};
-use super::note::{self, Notes, Summary};
+use super::invocation::Invocation;
+use super::note::{self, Notes, RefNote, Summary};
+use super::options::{self, Options};
+use super::output::{say, warn};
 use super::process::ProcessKey;
-use super::push::Push;
-use super::survey::Survey;
-use super::{Invocation, chain, landing, options, probe, say, undecided};
-use crate::decisions::Outcome;
-use crate::install::site::is_runnable_stub;
-use crate::repo::split_namespace;
-use crate::rules::history::Pusher;
-use crate::rules::tokens::{self, Claim, Write};
-
-/// How much of a check's body the names of its writes may take.
-const WRITES_BYTES: usize = 16 * 1024;
+use super::push::{Push, Record};
+use super::{issuer, landing, probe, repository};
+use crate::slots::stub::is_runnable_stub;
+use crate::state::decisions::Outcome;
 
 pub fn run(invocation: &Invocation<'_>) -> Result<ExitCode, Refusal> {
     let raw = input::read()?;
     let mut input = input::parse(&raw)?;
     probe::answer(invocation, &input)?;
-    input.updates.retain(|update| invocation.stub.forge.can_guard(&update.name));
-    if !input.updates.is_empty()
+    let forge = invocation.stub.forge;
+    let proposals: Vec<Update> =
+        input.updates.extract_if(.., |update| forge.is_proposal(&update.name)).collect();
+    input.updates.retain(|update| forge.can_guard(&update.name));
+    input::add_namespace(&mut input.updates);
+    if !(input.updates.is_empty() && proposals.is_empty())
         && let Some(push) = Push::begin(invocation)?
     {
-        decide(&push, input)?;
+        let updates = input.updates.iter().chain(&proposals).cloned().collect();
+        let mut record = Record { updates, ..Record::default() };
+        if let Err(refusal) = decide(&push, &input, &proposals, &mut record) {
+            push.refuse(refusal, &record)?;
+            let _ = leave_note(&push, Summary { is_let_through: true, ..Summary::default() }, &[]);
+        }
     }
-    chain::run(invocation, Some(&raw))
+    invocation.run_earlier_hook(Some(&raw))
 }
 
-fn decide(push: &Push<'_>, input: Input) -> Result<(), Refusal> {
-    let mut survey = Survey::new(push, input.hash);
-    if let Some(outcome) = push.exemption() {
-        // Only the log needs the survey, so nothing that goes wrong in it stops this push.
-        if survey.take(input).is_err() || survey.writes.iter().any(Write::is_guarded) {
-            push.log(outcome, &survey.writes, None, None);
-        }
-        return Ok(());
+/// Fills in `record` as it learns more, so that a refusal can be logged with it.
+fn decide(
+    push: &Push<'_>,
+    input: &Input,
+    proposals: &[Update],
+    record: &mut Record,
+) -> Result<(), Refusal> {
+    let (policy, pusher) = (&push.policy, push.pusher());
+    let is_held_to_tokens = pusher.needs_tokens() && !input.updates.is_empty();
+    let options = match options::from_environment() {
+        Err(refusal) if is_held_to_tokens => return Err(refusal),
+        options => options.unwrap_or_default(),
+    };
+    record.discards.clone_from(&options.discards);
+    if is_held_to_tokens {
+        record.claim = options.token.map(Claim::unchecked);
     }
-    let mut claim: Option<Claim> = None;
-    match judge(push, input, &mut survey, &mut claim) {
-        Ok(()) => {
-            if let Some(claim) = &claim {
-                push.log(Outcome::Passed, &survey.writes, Some(claim), None);
-                say(&receipt(claim, &survey.writes, push.rules.warn));
-            }
+    if record.claim.is_some() && input.updates.len() > REFS_PER_PUSH {
+        let problem = format!("with a token, the limit is {REFS_PER_PUSH} refs");
+        return Err(Refusal::invalid("push", problem).with_remedy("Push them in several parts."));
+    }
+    let repository = repository::open(&push.invocation.git_dir, input.hash)?;
+    let request = fence_rules::Push {
+        repository: &repository,
+        rules: &policy.rules,
+        reads_rules_file: policy.repo_rules,
+        updates: &input.updates,
+        proposals,
+        pusher,
+        has_token: record.claim.is_some(),
+        discards: &options.discards,
+        requests_folder: push.invocation.stub.forge.requests_folder(),
+        now: Timestamp::now(),
+    };
+    let mut examined = match request.examine() {
+        // No rule holds for this pusher. Only the log needed to know what the push writes.
+        Err(_) if !is_held_to_tokens && !policy.repo_rules && !policy.rules.orders_work() => {
+            push.log(exemption(pusher), record, None);
+            return Ok(());
         }
-        Err(refusal) => {
-            push.refuse(refusal, &survey.writes, claim.as_ref())?;
-            let _ = leave_note(push, &survey, Summary { warned: true, ..Summary::default() });
-        }
+        examined => examined?,
+    };
+    let marks = push.read_marks(&mut examined.writes);
+    record.writes.clone_from(&examined.writes);
+    let is_an_agents_merge = policy.agent_merges
+        && pusher.is_agent
+        && pusher.is_forge_made
+        && examined.only_moves_work()?;
+    if is_held_to_tokens && !is_an_agents_merge {
+        marks?;
+        return hold_to_tokens(push, &mut examined, &options, record);
+    }
+    let pusher = Pusher { is_agent: pusher.is_agent && !is_an_agents_merge, ..pusher };
+    let Findings { refusals, warnings } = examined.judge_order(pusher)?;
+    combine(refusals)?;
+    if is_an_agents_merge {
+        leave_note(push, Summary { is_let_through: true, ..Summary::default() }, &[])?;
+    }
+    warnings.iter().for_each(warn);
+    let is_of_note =
+        marks.is_err() || !warnings.is_empty() || examined.writes.iter().any(Write::is_guarded);
+    if is_of_note {
+        push.log(exemption(pusher), record, warnings.first());
     }
     Ok(())
 }
 
-/// Fills in `claim` as it learns more, so that a refusal can be logged with it.
-fn judge(
+fn exemption(pusher: Pusher) -> Outcome {
+    if pusher.is_forge_made { Outcome::Forge } else { Outcome::Exempt }
+}
+
+/// A stale token outranks a missing one, and both outrank work that is behind.
+fn hold_to_tokens(
     push: &Push<'_>,
-    input: Input,
-    survey: &mut Survey<'_>,
-    claim: &mut Option<Claim>,
+    examined: &mut Examined<'_>,
+    options: &Options,
+    record: &mut Record,
 ) -> Result<(), Refusal> {
-    let options = options::from_environment();
-    *claim = options.as_ref().ok().and_then(|options| options.token).map(Claim::unchecked);
-    if claim.is_some() && input.updates.len() > REFS_PER_PUSH {
-        let problem = format!("with a token, the limit is {REFS_PER_PUSH} refs");
-        return Err(Refusal::invalid("push", problem).with_remedy("Push them in several parts."));
-    }
-    let surveyed = survey.take(input);
-    let options = options?;
-    surveyed?;
-    let Some(claim) = claim else {
-        tokens::judge(&survey.writes, None)?;
+    let Some(mut claim) = record.claim.clone() else {
+        tokens::judge(&examined.writes, None)?;
+        combine(examined.judge_order(push.pusher())?.refusals)?;
+        if !options.discards.is_empty() {
+            push.log(Outcome::Passed, record, None);
+        }
         // Contained: this push lands even on a full disk. Without a note it counts as tokenless.
-        if survey.has_many_refs() || !survey.ref_notes().is_empty() {
-            let _ = leave_note(push, survey, Summary::default());
+        let (summary, refs) = note::describe(examined, None);
+        if summary.many_refs || !refs.is_empty() {
+            let _ = leave_note(push, summary, &refs);
         }
         return Ok(());
     };
-    if push.rules.issuer.is_some() {
-        let lease =
-            ask_issuer(push, claim.token, options.proof, &survey.writes).or_else(|refusal| {
+    // This is worked out before the issuer is asked, so that its events can name the result.
+    let order = examined.judge_order(push.pusher()).and_then(|findings| combine(findings.refusals));
+    if push.policy.issuer.is_some() {
+        let is_behind =
+            !push.policy.warn && order.as_ref().is_err_and(|refusal| refusal.code == Code::Behind);
+        let facts = record.facts(is_behind.then_some(Code::Behind));
+        match issuer::claim(push, claim.token, options.proof.clone(), &examined.writes, &facts) {
+            Ok(checked) => claim = checked,
+            Err(refusal) => {
                 // A mark is enough to say FENCED, whatever became of the question to the issuer.
-                tokens::judge(&survey.writes, Some(claim))?;
-                Err(refusal)
-            })?;
-        *claim = claim_in(&push.scope()?, lease)?;
-    }
-    tokens::judge(&survey.writes, Some(claim))?;
-    if push.rules.guard_history {
-        survey.judge_history(claim, &Pusher { token: claim.token, discards: &options.discards })?;
-    }
-    if !push.keeps_marks() {
-        Ok(())
-    } else if push.invocation.stub.forge.lands_late() {
-        require_transaction_hook(push)?;
-        leave_note(push, survey, Summary { claim: Some(claim.clone()), ..Summary::default() })
-    } else {
-        landing::raise(push, &mut survey.writes, claim, None)
-    }
-}
-
-fn ask_issuer(
-    push: &Push<'_>,
-    token: Token,
-    proof: Option<Proof>,
-    writes: &[Write],
-) -> Result<Lease, Refusal> {
-    let (Some(proof), Some(client)) = (proof, push.rules.client(CHECK_DEADLINE)?) else {
-        return Err(Refusal::new(Code::NoLease, format!("token {token} came without its proof"))
-            .with_remedy(
-                "Push with both of your grant's push_options: -o fence=… -o fence-proof=…",
-            ));
-    };
-    let scope = push.scope()?;
-    let fits = |resource: &&Resource| resource.as_str().len() <= RESOURCE_BYTES;
-    let highest =
-        writes.iter().filter_map(|write| write.mark.as_ref()).max_by_key(|mark| mark.token);
-    let marked = highest.map(|mark| &mark.resource).filter(fits);
-    let mut bytes: usize = 0;
-    let names = writes.iter().map(|write| &write.resource).filter(fits).take(WRITES_PER_CHECK);
-    let names = names.take_while(|name| {
-        bytes += name.as_str().len();
-        bytes <= WRITES_BYTES
-    });
-    let check = Check {
-        token,
-        proof,
-        floor: highest.map(|mark| mark.token.get()),
-        marked: marked
-            .map(|name| Marked { scope: scope.clone(), resource: split_namespace(name).1 }),
-        writes: Some(names.cloned().collect()),
-    };
-    client.check(&check).map_err(|refusal| match refusal.code {
-        Code::Fenced | Code::Unavailable => refusal,
-        // Anything else is about the hook's own request or key, and no fault of the pusher's.
-        _ => {
-            Refusal::unavailable(format!("the issuer would not answer the hook: {}", refusal.cause))
-                .with_remedy("An admin should run `fence-hook doctor`.")
+                tokens::judge(&examined.writes, Some(&claim))?;
+                return Err(refusal);
+            }
         }
-    })
-}
-
-/// Refused even if nothing is guarded yet: the pusher believes that this push is protected.
-fn claim_in(scope: &Scope, lease: Lease) -> Result<Claim, Refusal> {
-    let Lease { token, scope: granted_in, holder, resources, .. } = lease;
-    if granted_in != *scope {
-        let cause = format!(
-            "token {token} was granted in the scope {granted_in}, and this repository is {scope}"
-        );
-        return Err(Refusal::new(Code::NoLease, cause)
-            .with_remedy(format!("Acquire a grant in the scope {scope}, and push with that.")));
+        record.claim = Some(claim.clone());
     }
-    Ok(Claim { token, holder: Some(holder), granted: Some(resources) })
+    tokens::judge(&examined.writes, Some(&claim))?;
+    examined.judge_history(&claim)?;
+    order?;
+    if push.keeps_marks() && push.invocation.stub.forge.lands_late() {
+        require_transaction_hook(push)?;
+        let (summary, refs) = note::describe(examined, Some(claim.clone()));
+        leave_note(push, summary, &refs)?;
+    } else if push.keeps_marks() {
+        landing::raise(push, &mut examined.writes, &claim, None)?;
+    }
+    push.log(Outcome::Passed, record, None);
+    say(&receipt(&claim, &examined.writes, push.policy.warn));
+    Ok(())
 }
 
 /// Without the second hook no mark would ever rise, and nobody would notice.
@@ -174,7 +179,11 @@ fn require_transaction_hook(push: &Push<'_>) -> Result<(), Refusal> {
         .with_remedy("An admin must run the installer again."))
 }
 
-fn leave_note(push: &Push<'_>, survey: &Survey<'_>, summary: Summary) -> Result<(), Refusal> {
+fn leave_note(
+    push: &Push<'_>,
+    summary: Summary,
+    refs: &[(Resource, RefNote)],
+) -> Result<(), Refusal> {
     if !push.keeps_marks() || !push.invocation.stub.forge.lands_late() {
         return Ok(());
     }
@@ -183,13 +192,8 @@ fn leave_note(push: &Push<'_>, survey: &Survey<'_>, summary: Summary) -> Result<
             .with_remedy("An admin must mount /proc where hooks run.")
     })?;
     note::sweep(push.state());
-    let summary = Summary {
-        many_refs: survey.has_many_refs(),
-        paths: push.rules.guard_path.clone(),
-        ..summary
-    };
     let notes = Notes::of(push.state(), process);
-    Ok(notes.write(summary, &survey.ref_notes()).map_err(Error::io("write in", notes.folder()))?)
+    Ok(notes.write(summary, refs).map_err(Error::io("write in", notes.folder()))?)
 }
 
 /// Tells the pusher that a fence is there, which a silent server cannot.

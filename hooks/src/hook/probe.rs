@@ -17,16 +17,17 @@ use fence_common::wire::{PROBE_NOT_ENFORCED, PROBE_REFS, PROBE_SCOPE};
 use fence_common::{Code, Refusal, Timestamp, Token, disk, words};
 
 use super::input::Input;
-use super::{Invocation, options, push};
-use crate::rules::tokens::{self, Claim, Write};
+use super::invocation::Invocation;
+use super::{options, push};
 use crate::settings::MarksMode;
 use crate::state::State;
+use fence_rules::tokens::{self, Claim, Write};
 
 /// Set by the installer on a ref update of its own, to see that git runs the second hook too.
-pub const TRANSACTION_PROOF: &str = "FENCE_PROVE_TRANSACTION_HOOK";
+pub const TRANSACTION_PROBE: &str = "FENCE_PROVE_TRANSACTION_HOOK";
 
 pub fn answer_transaction(phase: &str) -> Result<(), Refusal> {
-    if phase == "prepared" && std::env::var_os(TRANSACTION_PROOF).is_some() {
+    if phase == "prepared" && std::env::var_os(TRANSACTION_PROBE).is_some() {
         return Err(Refusal::new(Code::Fenced, "the reference-transaction hook is running"));
     }
     Ok(())
@@ -42,24 +43,26 @@ pub fn answer(invocation: &Invocation<'_>, input: &Input) -> Result<(), Refusal>
     // The installer's push does not come through the forge, and names no repository.
     let repository =
         invocation.stub.forge.identify(&invocation.git_dir).map(|who| who.repository.name);
-    let rules = repository
+    let policy = repository
         .as_ref()
-        .map_or_else(|| settings.default_rules(), |name| settings.rules_for(name));
-    rules.client(CHECK_DEADLINE)?;
+        .map_or_else(|| settings.default_policy(), |name| settings.policy_for(name));
+    policy.client(CHECK_DEADLINE)?;
     let planted = Mark::new(name.clone(), Token::new(2).unwrap_or(Token::MAX), Timestamp::now());
     let mut write = Write::new(name.clone(), true);
-    write.mark = match rules.marks {
+    write.mark = match policy.marks {
         MarksMode::File => through_the_disk(&invocation.state, planted)?,
         MarksMode::None => Some(planted),
     };
     let claim = options::from_environment()?.token.map(Claim::unchecked);
     tokens::judge(&[write], claim.as_ref()).map_err(|mut refusal| {
-        let scope =
-            rules.scope.or_else(|| repository?.parse().ok()).filter(|_| rules.issuer.is_some());
-        refusal.details.extend(scope.map(|scope| format!("{PROBE_SCOPE}{scope}")));
-        refusal
-            .details
-            .extend((rules.warn || !rules.enabled).then(|| PROBE_NOT_ENFORCED.to_owned()));
+        if policy.issuer.is_some()
+            && let Some(scope) = policy.scope.or_else(|| repository?.parse().ok())
+        {
+            refusal.details.push(format!("{PROBE_SCOPE}{scope}"));
+        }
+        if policy.warn || !policy.enabled {
+            refusal.details.push(PROBE_NOT_ENFORCED.to_owned());
+        }
         refusal
     })?;
     Err(Refusal::invalid(name.as_str(), "this name is kept for the fence's self-test"))

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use fence_common::process::Stat;
+
 /// How far above pre-receive its receive-pack may be. A forge's dispatcher adds one or two.
 const ANCESTORS: usize = 8;
 
@@ -16,24 +18,6 @@ pub enum Liveness {
     Gone,
     /// It is from another container, host or boot.
     Unknown,
-}
-
-struct Stat {
-    parent: u32,
-    started: String,
-    is_zombie: bool,
-}
-
-fn stat(pid: u32) -> Option<Stat> {
-    let text = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The command's name comes first, in parentheses, and may hold anything.
-    let rest = str::from_utf8(text.rsplit(|byte| *byte == b')').next()?).ok()?;
-    let fields: Vec<&str> = rest.split_whitespace().collect();
-    Some(Stat {
-        is_zombie: *fields.first()? == "Z",
-        parent: fields.get(1)?.parse().ok()?,
-        started: (*fields.get(19)?).to_owned(),
-    })
 }
 
 fn is_receive_pack(pid: u32) -> bool {
@@ -64,7 +48,7 @@ fn realm() -> String {
 
 impl ProcessKey {
     fn of(pid: u32) -> Option<Self> {
-        Some(Self(format!("{}-{pid}-{}", realm(), stat(pid)?.started)))
+        Some(Self(format!("{}-{pid}-{}", realm(), Stat::of(pid)?.started)))
     }
 
     /// Only the direct parent counts: the `git gc` that receive-pack starts is not the push.
@@ -75,7 +59,7 @@ impl ProcessKey {
 
     pub fn nearest_receive_pack() -> Option<Self> {
         let parent = std::os::unix::process::parent_id();
-        let ancestors = std::iter::successors(Some(parent), |pid| Some(stat(*pid)?.parent));
+        let ancestors = std::iter::successors(Some(parent), |pid| Some(Stat::of(*pid)?.parent));
         ancestors.take(ANCESTORS).find(|pid| is_receive_pack(*pid)).and_then(Self::of)
     }
 
@@ -92,8 +76,10 @@ impl ProcessKey {
             return Liveness::Unknown;
         }
         let Some(pid) = pid.parse::<u32>().ok() else { return Liveness::Unknown };
-        match stat(pid) {
-            Some(stat) if stat.started == started && !stat.is_zombie => Liveness::Running,
+        match Stat::of(pid) {
+            Some(stat) if stat.started.to_string() == started && !stat.is_zombie => {
+                Liveness::Running
+            }
             Some(_) => Liveness::Gone,
             // With `hidepid`, another account's process is missing from /proc but still there.
             None => match rustix::process::Pid::from_raw(pid.cast_signed())

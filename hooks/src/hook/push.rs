@@ -1,20 +1,46 @@
 //! What both hooks know about a push before they look at its refs: who makes it, where, and under
 //! which rules. Also how a verdict reaches the pusher and the log.
 
-use fence_common::text::printable;
+use fence_common::limits::{RESOURCE_BYTES, RESOURCES_PER_DECISION};
+use fence_common::wire::{PushFacts, RefChange};
 use fence_common::{Code, Refusal, Resource, Scope};
+use fence_rules::patterns::NameGlob;
+use fence_rules::repo::Update;
+use fence_rules::{ObjectId, Pusher, undecided};
 
-use super::{Invocation, say, undecided};
-use crate::decisions::{self, Decision, Outcome};
-use crate::forges::Identity;
-use crate::rules::tokens::{Claim, Write};
-use crate::settings::{MarksMode, Rules, Settings};
+use super::invocation::Invocation;
+use super::output::warn;
+use crate::forge::Identity;
+use crate::settings::{MarksMode, Policy, Settings};
 use crate::state::State;
+use crate::state::decisions::{self, Decision, Outcome};
+use fence_rules::tokens::{Claim, Write};
 
 pub struct Push<'a> {
     pub invocation: &'a Invocation<'a>,
     pub identity: Identity,
-    pub rules: Rules,
+    pub policy: Policy,
+}
+
+/// What is known of a push when it is decided, for the log and the issuer's events.
+#[derive(Default)]
+pub struct Record {
+    pub updates: Vec<Update>,
+    pub discards: Vec<ObjectId>,
+    pub writes: Vec<Write>,
+    pub claim: Option<Claim>,
+}
+
+impl Record {
+    pub fn facts(&self, refused: Option<Code>) -> PushFacts {
+        let hex = |id: Option<ObjectId>| id.map(|id| id.to_string());
+        let fits = |update: &&Update| update.name.as_str().len() <= RESOURCE_BYTES;
+        let commits = self.updates.iter().filter(fits).take(RESOURCES_PER_DECISION).map(|update| {
+            RefChange { name: update.name.clone(), old: hex(update.old), new: hex(update.new) }
+        });
+        let discards = self.discards.iter().take(RESOURCES_PER_DECISION).map(ToString::to_string);
+        PushFacts { commits: commits.collect(), discards: discards.collect(), refused }
+    }
 }
 
 /// `None` for a repository that only shares its hooks folder with a fenced one.
@@ -27,7 +53,7 @@ pub fn load_settings(invocation: &Invocation<'_>) -> Result<Option<Settings>, Re
     };
     if !stub.users.is_empty()
         && !is_its_own()
-        && !crate::forges::bare::is_fenced(git_dir).map_err(|error| undecided(&error))?
+        && !crate::forge::bare::is_fenced(git_dir).map_err(|error| undecided(&error))?
     {
         return Ok(None);
     }
@@ -43,7 +69,7 @@ impl<'a> Push<'a> {
     pub fn begin(invocation: &'a Invocation<'a>) -> Result<Option<Self>, Refusal> {
         let Some(settings) = load_settings(invocation)? else { return Ok(None) };
         let Some(identity) = invocation.stub.forge.identify(&invocation.git_dir) else {
-            if settings.default_rules().warn {
+            if settings.default_policy().warn {
                 return Ok(None);
             }
             return Err(Refusal::unavailable(
@@ -51,8 +77,8 @@ impl<'a> Push<'a> {
             )
             .with_remedy("Push through the server, not straight to its disk."));
         };
-        let rules = settings.rules_for(&identity.repository.name);
-        Ok(rules.enabled.then_some(Self { invocation, identity, rules }))
+        let policy = settings.policy_for(&identity.repository.name);
+        Ok(policy.enabled.then_some(Self { invocation, identity, policy }))
     }
 
     pub fn state(&self) -> &State {
@@ -60,12 +86,12 @@ impl<'a> Push<'a> {
     }
 
     pub fn keeps_marks(&self) -> bool {
-        self.rules.marks == MarksMode::File
+        self.policy.marks == MarksMode::File
     }
 
     pub fn scope(&self) -> Result<Scope, Refusal> {
         let named = || self.identity.repository.name.parse::<Scope>();
-        self.rules.scope.clone().map_or_else(named, Ok).map_err(|problem| {
+        self.policy.scope.clone().map_or_else(named, Ok).map_err(|problem| {
             Refusal::unavailable(format!(
                 "this repository's name will not do as its scope: {problem}"
             ))
@@ -73,18 +99,15 @@ impl<'a> Push<'a> {
         })
     }
 
-    /// Why this push is let through unjudged, if it is.
-    pub fn exemption(&self) -> Option<Outcome> {
+    pub fn pusher(&self) -> Pusher {
         let user = self.identity.user.as_deref();
-        let is_in = |globs: &[crate::settings::NameGlob]| {
+        let is_in = |globs: &[NameGlob]| {
             user.is_some_and(|user| globs.iter().any(|glob| glob.matches(user)))
         };
-        if is_in(&self.rules.agent_user) {
-            None
-        } else if self.identity.is_forge_made {
-            Some(Outcome::Forge)
-        } else {
-            is_in(&self.rules.exempt_user).then_some(Outcome::Exempt)
+        Pusher {
+            is_agent: is_in(&self.policy.agent_user),
+            is_exempt: is_in(&self.policy.exempt_user),
+            is_forge_made: self.identity.is_forge_made,
         }
     }
 
@@ -100,22 +123,27 @@ impl<'a> Push<'a> {
     }
 
     /// A log that cannot be written refuses nothing. `fence-hook doctor` reports it.
-    pub fn log(
-        &self,
-        outcome: Outcome,
-        writes: &[Write],
-        claim: Option<&Claim>,
-        why: Option<&Refusal>,
-    ) {
+    pub fn log(&self, outcome: Outcome, record: &Record, why: Option<&Refusal>) {
+        let (writes, claim) = (&record.writes, record.claim.as_ref());
         let at_fault = why.and_then(|refusal| refusal.facts.resource.as_ref());
         let mut ranked: Vec<&Write> = writes.iter().collect();
         ranked.sort_by_key(|write| (Some(&write.resource) != at_fault, !write.is_guarded()));
-        let resources: Vec<&Resource> = ranked.into_iter().map(|write| &write.resource).collect();
+        let mut resources: Vec<&Resource> =
+            ranked.into_iter().map(|write| &write.resource).collect();
+        if resources.is_empty() {
+            resources.extend(record.updates.iter().map(|update| &update.name));
+        }
+        // A folder of migrations may be at fault without being a write that needs a token.
+        if let Some(at_fault) = at_fault.filter(|at_fault| !resources.contains(at_fault)) {
+            resources.insert(0, at_fault);
+        }
         let by = self.invocation.stub.slot.name();
         let mut decision = Decision::new(&self.identity.repository.name, outcome, by, &resources);
         decision.user = self.identity.user.clone();
         decision.token = claim.map(|claim| claim.token);
         decision.holder = claim.and_then(|claim| claim.holder.clone());
+        PushFacts { commits: decision.commits, discards: decision.discards, .. } =
+            record.facts(None);
         if let Some(refusal) = why {
             decision = decision.because(&refusal.cause);
             decision.code = Some(refusal.code);
@@ -124,33 +152,44 @@ impl<'a> Push<'a> {
     }
 
     /// Logs a refusal and returns it, or under `warn` only mentions it.
-    pub fn refuse(
-        &self,
-        refusal: Refusal,
-        writes: &[Write],
-        claim: Option<&Claim>,
-    ) -> Result<(), Refusal> {
-        if self.rules.warn {
-            self.log(Outcome::Warned, writes, claim, Some(&refusal));
-            let cause = printable(&refusal.cause);
-            say(&format!("git-fence: warning only, the push is not refused: {cause}."));
+    pub fn refuse(&self, refusal: Refusal, record: &Record) -> Result<(), Refusal> {
+        if self.policy.warn {
+            self.log(Outcome::Warned, record, Some(&refusal));
+            warn(&refusal);
             return Ok(());
         }
-        self.log(Outcome::Refused, writes, claim, Some(&refusal));
+        self.log(Outcome::Refused, record, Some(&refusal));
         Err(match refusal.code {
             Code::Fenced => refusal.with_remedy(READ_AGAIN),
+            Code::NoLease if self.identity.is_forge_made => {
+                refusal.with_remedy(self.how_to_write_without_the_forge())
+            }
             Code::NoLease if refusal.remedy.is_none() => {
-                let remedy = self.how_to_get_a_grant(writes);
+                let remedy = self.how_to_get_a_grant(&record.writes);
                 refusal.with_remedy(remedy)
             }
             _ => refusal,
         })
     }
 
+    fn how_to_write_without_the_forge(&self) -> String {
+        let merging = if self.policy.agent_merges {
+            "This account may only merge, update a branch by a merge, and delete a merged branch \
+             here. What it brings under a guarded path must already be on a branch of this repository."
+        } else {
+            "To merge a pull request, ask a person, or ask an admin to install with --agent-merges."
+        };
+        format!(
+            "A write through the web interface or the API cannot carry a token, even if you hold a \
+             grant. {merging} Make any other change in a clone: run `git fence acquire` with what \
+             is named above, commit, and run `git fence push`."
+        )
+    }
+
     fn how_to_get_a_grant(&self, writes: &[Write]) -> String {
         let guarded = writes.iter().filter(|write| write.is_guarded()).map(|w| w.resource.as_str());
         let guarded: Vec<&str> = guarded.take(8).collect();
-        let (Some(issuer), Ok(scope)) = (&self.rules.issuer, self.scope()) else {
+        let (Some(issuer), Ok(scope)) = (&self.policy.issuer, self.scope()) else {
             return "Acquire it from your team's issuer, read its present state, and push with \
                     -o fence=<your token>. Do not guess a token."
                 .to_owned();

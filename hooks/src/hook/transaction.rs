@@ -12,12 +12,14 @@ use fence_common::{Code, Refusal};
 
 use super::flight::Flight;
 use super::input::{self, Input};
+use super::invocation::Invocation;
 use super::note::{Note, Notes, RefNote};
 use super::process::ProcessKey;
-use super::push::Push;
-use super::{Invocation, chain, landing, probe, undecided};
-use crate::repo::{Refs, Update};
-use crate::rules::tokens::Write;
+use super::push::{Push, Record};
+use super::{landing, probe, repository};
+use fence_rules::repo::Update;
+use fence_rules::tokens::Write;
+use fence_rules::undecided;
 
 pub fn run(invocation: &Invocation<'_>) -> Result<ExitCode, Refusal> {
     let phase = invocation.arguments.first().and_then(|phase| phase.to_str()).unwrap_or_default();
@@ -25,7 +27,7 @@ pub fn run(invocation: &Invocation<'_>) -> Result<ExitCode, Refusal> {
     let known = matches!(phase, "prepared" | "committed" | "aborted");
     // Anything but a push passes: gc, pack-refs, and what a forge does to refs directly.
     let Some(process) = known.then(ProcessKey::parent_receive_pack).flatten() else {
-        return chain::run(invocation, None);
+        return invocation.run_earlier_hook(None);
     };
     let notes = Notes::of(&invocation.state, process);
     let raw = input::read()?;
@@ -33,15 +35,15 @@ pub fn run(invocation: &Invocation<'_>) -> Result<ExitCode, Refusal> {
     input.updates.retain(|update| invocation.stub.forge.can_guard(&update.name));
     if phase != "prepared" {
         finish(&notes, &input.updates, phase == "committed");
-        return chain::run(invocation, Some(&raw));
+        return invocation.run_earlier_hook(Some(&raw));
     }
     // The other hook goes first, so that its refusal raises no mark.
-    let verdict = chain::run(invocation, Some(&raw))?;
+    let verdict = invocation.run_earlier_hook(Some(&raw))?;
     if verdict == ExitCode::SUCCESS
         && !input.updates.is_empty()
         && let Some(push) = Push::begin(invocation)?
         && push.keeps_marks()
-        && push.exemption().is_none()
+        && push.pusher().needs_tokens()
     {
         prepare(&push, &notes, &input)?;
     }
@@ -66,46 +68,64 @@ fn finish(notes: &Notes, updates: &[Update], has_landed: bool) {
 
 /// A push with no note carried no token, and may have stalled while its ref became guarded.
 fn prepare(push: &Push<'_>, notes: &Notes, input: &Input) -> Result<(), Refusal> {
-    let unreadable =
-        |error: io::Error| Refusal::from(Error::io("read", &notes.file("note"))(error));
+    let mut record = Record { updates: input.updates.clone(), ..Record::default() };
     let note = match notes.read() {
         Ok(note) => note,
-        Err(error) => return push.refuse(unreadable(error), &[], None),
+        Err(error) => return push.refuse(unreadable(notes, error), &record),
     };
     let summary = note.as_ref().map(Note::summary).cloned().unwrap_or_default();
-    if summary.warned {
+    if summary.is_let_through {
         return Ok(());
     }
-    let mut writes: Vec<Write> = Vec::new();
-    let mut land = || -> Result<(), Refusal> {
-        let mut is_real = false;
-        let mut changed: BTreeSet<usize> = BTreeSet::new();
-        for update in &input.updates {
-            let about = note.as_ref().map(|note| note.about(&update.name));
-            let about = about.transpose().map_err(unreadable)?.unwrap_or_default();
-            if about.is_alias {
-                continue;
-            }
-            is_real |= !has_no_ids(update) || about.is_blind_delete;
-            changed.extend(&about.paths);
-            writes.push(write_for(update, &about));
-            require_judged_tip(push, input.hash, update, &about)?;
-        }
-        let paths = changed.into_iter().filter_map(|index| summary.paths.get(index));
-        writes.extend(paths.map(|path| Write::new(path.clone(), true)));
-        match &summary.claim {
-            Some(claim) if is_real => landing::raise(push, &mut writes, claim, Some(notes)),
-            claim => landing::compare(push, &mut writes, claim.as_ref()),
-        }
+    record.claim = summary.claim;
+    let Err(mut refusal) = land(push, notes, note.as_ref(), input, &mut record.writes) else {
+        return Ok(());
     };
-    land().or_else(|mut refusal| {
-        let landed = notes.landed();
-        if !landed.is_empty() {
-            let names = listed(&landed, FAULTS_SHOWN);
-            refusal.details.push(format!("These refs of the push had already landed: {names}."));
+    let landed = notes.landed();
+    if !landed.is_empty() {
+        let names = listed(&landed, FAULTS_SHOWN);
+        refusal.details.push(format!("These refs of the push had already landed: {names}."));
+    }
+    push.refuse(refusal, &record)
+}
+
+/// Judges the updates of this one transaction by the present, and raises their marks. It fills in
+/// `writes` as it goes, so that a refusal can be logged with them.
+fn land(
+    push: &Push<'_>,
+    notes: &Notes,
+    note: Option<&Note>,
+    input: &Input,
+    writes: &mut Vec<Write>,
+) -> Result<(), Refusal> {
+    let mut moves_a_ref = false;
+    let mut changed: BTreeSet<usize> = BTreeSet::new();
+    for update in &input.updates {
+        let about = match note {
+            Some(note) => note.about(&update.name).map_err(|error| unreadable(notes, error))?,
+            None => RefNote::default(),
+        };
+        if about.is_alias {
+            continue;
         }
-        push.refuse(refusal, &writes, summary.claim.as_ref())
-    })
+        moves_a_ref |= !has_no_ids(update) || about.is_blind_delete;
+        changed.extend(&about.paths);
+        writes.push(write_for(update, &about));
+        require_judged_tip(push, input.hash, update, &about)?;
+    }
+    let Some(summary) = note.map(Note::summary) else {
+        return landing::compare(push, writes, None);
+    };
+    let paths = changed.into_iter().filter_map(|index| summary.paths.get(index));
+    writes.extend(paths.map(|path| Write::new(path.clone(), true)));
+    match &summary.claim {
+        Some(claim) if moves_a_ref => landing::raise(push, writes, claim, Some(notes)),
+        claim => landing::compare(push, writes, claim.as_ref()),
+    }
+}
+
+fn unreadable(notes: &Notes, error: io::Error) -> Refusal {
+    Error::io("read", &notes.file("note"))(error).into()
 }
 
 fn write_for(update: &Update, about: &RefNote) -> Write {
@@ -127,7 +147,7 @@ fn require_judged_tip(
     let Some(judged) = &about.judged_tip else { return Ok(()) };
     let tip = match update.old {
         Some(compared_by_git) => Some(compared_by_git),
-        None => Refs::open(&push.invocation.git_dir, hash)
+        None => repository::refs(&push.invocation.git_dir, hash)
             .tip(&update.name)
             .map_err(|e| undecided(&e))?,
     };

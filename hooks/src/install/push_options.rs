@@ -3,7 +3,7 @@
 
 use std::process::Command;
 
-use super::Problem;
+use super::problem::Problem;
 use crate::git;
 
 const KEY: &str = "receive.advertisePushOptions";

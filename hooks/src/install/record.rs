@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use fence_common::disk;
 use serde::{Deserialize, Serialize};
 
-use crate::forges::Forge;
+use crate::forge::Forge;
 use crate::state::State;
 
 const VERSION: u32 = 1;

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use fence_common::Scope;
 use fence_common::client::IssuerUrl;
+use fence_rules::patterns::{Age, NameGlob, PathPattern, RefGlob};
 use toml_edit::{Array, DocumentMut, Item, Value};
 
-use super::{GuardedPath, MarksMode, NameGlob, RefGlob};
+use super::MarksMode;
 
 pub const NEW_FILE: &str = "\
 # git-fence settings. The hook reads this file on every push, so edit a copy and put it in place
@@ -44,7 +45,19 @@ pub struct Options {
     pub guard_ref: Vec<RefGlob>,
     /// Demand a token for changes to this path, on every branch (repeatable)
     #[arg(long, value_name = "PATH")]
-    pub guard_path: Vec<GuardedPath>,
+    pub guard_path: Vec<PathPattern>,
+    /// Keep two migrations with one number out of this folder (repeatable)
+    #[arg(long, value_name = "PATH")]
+    pub guard_numbers: Vec<PathPattern>,
+    /// Demand a token for this path, and that changes to it form one line (repeatable)
+    #[arg(long, value_name = "PATH")]
+    pub guard_serial: Vec<PathPattern>,
+    /// How long after its last commit a branch stops counting as open [default: 14d]
+    #[arg(long, value_name = "AGE")]
+    pub idle_after: Option<Age>,
+    /// Also apply the rules in .git-fence.toml on each repository's default branch
+    #[arg(long)]
+    pub repo_rules: bool,
     /// Treat these branches like the default branch (repeatable)
     #[arg(long, value_name = "GLOB")]
     pub trunk: Vec<RefGlob>,
@@ -57,6 +70,9 @@ pub struct Options {
     /// Accounts that are never exempt, not even in the web interface (repeatable)
     #[arg(long, value_name = "GLOB")]
     pub agent_user: Vec<NameGlob>,
+    /// Let those accounts merge, update and delete merged branches through the forge
+    #[arg(long)]
+    pub agent_merges: bool,
     /// Accounts that the fence lets through (repeatable)
     #[arg(long, value_name = "GLOB")]
     pub exempt_user: Vec<NameGlob>,
@@ -79,9 +95,14 @@ impl Options {
         set(&mut file, "scope", self.scope.as_ref().map(Scope::as_str));
         set(&mut file, "marks", marks);
         set(&mut file, "guard-history", self.guard_history.then_some(true));
+        set(&mut file, "idle-after", self.idle_after.map(|age| age.to_string()));
+        set(&mut file, "repo-rules", self.repo_rules.then_some(true));
+        set(&mut file, "agent-merges", self.agent_merges.then_some(true));
         set(&mut file, "warn", (self.warn || self.enforce).then_some(self.warn));
         add(&mut file, "guard-ref", &self.guard_ref)?;
         add(&mut file, "guard-path", &self.guard_path)?;
+        add(&mut file, "guard-numbers", &self.guard_numbers)?;
+        add(&mut file, "guard-serial", &self.guard_serial)?;
         add(&mut file, "trunk", &self.trunk)?;
         add(&mut file, "agent-user", &self.agent_user)?;
         add(&mut file, "exempt-user", &self.exempt_user)?;

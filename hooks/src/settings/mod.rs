@@ -1,7 +1,6 @@
 //! The settings file, and the rules that it gives for one repository.
 
 pub mod edit;
-mod patterns;
 #[cfg(test)]
 mod tests;
 
@@ -9,14 +8,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use fence_common::client::{self, Client, IssuerUrl};
-use fence_common::limits::GUARDED_PATHS;
 use fence_common::text::place_in;
-use fence_common::{Refusal, Resource, Scope, disk};
-pub use patterns::{GuardedPath, NameGlob, RefGlob};
+use fence_common::{Refusal, Scope, disk};
+use fence_rules::Rules;
+use fence_rules::file::{PathList, parse_toml, require_few_paths, require_version};
+use fence_rules::patterns::{Age, NameGlob, PathPattern, RefGlob};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
-
-use crate::git::Account;
 
 const VERSION: i64 = 1;
 
@@ -43,7 +41,12 @@ struct Table {
     marks: Option<Spanned<MarksMode>>,
     scope: Option<Scope>,
     guard_ref: Option<Vec<RefGlob>>,
-    guard_path: Option<Spanned<Vec<GuardedPath>>>,
+    guard_path: PathList,
+    guard_numbers: PathList,
+    guard_serial: PathList,
+    idle_after: Option<Age>,
+    repo_rules: Option<bool>,
+    agent_merges: Option<bool>,
     trunk: Option<Vec<RefGlob>>,
     guard_history: Option<bool>,
     agent_user: Option<Vec<NameGlob>>,
@@ -63,23 +66,23 @@ pub struct Settings {
 /// What holds for one repository.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub struct Rules {
+pub struct Policy {
     pub enabled: bool,
     pub issuer: Option<IssuerUrl>,
     pub issuer_key_file: Option<PathBuf>,
     pub issuer_ca_file: Option<PathBuf>,
     pub marks: MarksMode,
     pub scope: Option<Scope>,
-    pub guard_ref: Vec<RefGlob>,
-    pub guard_path: Vec<Resource>,
-    pub trunk: Vec<RefGlob>,
-    pub guard_history: bool,
+    #[serde(flatten)]
+    pub rules: Rules,
+    pub repo_rules: bool,
+    pub agent_merges: bool,
     pub agent_user: Vec<NameGlob>,
     pub exempt_user: Vec<NameGlob>,
     pub warn: bool,
 }
 
-impl Rules {
+impl Policy {
     /// A client for the issuer, if one is connected.
     pub fn client(&self, deadline: Duration) -> Result<Option<Client>, Refusal> {
         let (key_file, ca_file) = (self.issuer_key_file.as_deref(), self.issuer_ca_file.as_deref());
@@ -98,77 +101,49 @@ impl Settings {
         let at = |(offset, problem): (usize, String)| {
             format!("{}: {problem}", place_in(path, text, offset))
         };
-        let parsed: Result<Table, toml::de::Error> = toml::from_str(text);
-        // A newer file is likely to have keys that we do not know, and they are not the problem.
-        let version = match &parsed {
-            Ok(table) => table.version,
-            Err(_) => text.parse::<toml::Table>().ok().and_then(|t| t.get("version")?.as_integer()),
-        };
-        if let Some(newer) = version.filter(|version| *version > VERSION) {
-            return Err(format!(
-                "{} is in format {newer}; upgrade git-fence to read it",
-                path.display()
-            ));
-        }
-        let top = parsed.map_err(|error| {
-            at((error.span().map_or(0, |span| span.start), error.message().trim().to_owned()))
-        })?;
+        let top: Table = parse_toml(text, path, VERSION)?;
+        require_version(top.version, path, VERSION)?;
         top.validate().map_err(at)?;
         Ok(Self { top, folder: disk::parent_of(path).to_owned() })
     }
 
     /// Before settings are put in use: the keys and CAs that they name must load.
     pub fn require_usable_files(&self) -> Result<(), String> {
-        let load = |rules: Rules| rules.client(Duration::ZERO).map(drop);
-        self.all_rules().try_for_each(load).map_err(|refusal| refusal.cause)
-    }
-
-    /// Root can read a key that the hook cannot, and every push with a token would then be refused.
-    pub fn require_readable_by(&self, account: &Account) -> Result<(), String> {
-        let files = self
-            .all_rules()
-            .filter(|rules| rules.issuer.is_some())
-            .flat_map(|rules| [rules.issuer_key_file, rules.issuer_ca_file]);
-        files.flatten().find(|file| !account.can_read(file)).map_or(Ok(()), |file| {
-Err(format!("the server's account (uid {}) cannot read {}; give it that file, and a way to its folder", account.uid, file.display()))
-})
+        let load = |policy: Policy| policy.client(Duration::ZERO).map(drop);
+        self.all_policies().try_for_each(load).map_err(|refusal| refusal.cause)
     }
 
     /// The top of the file, then every `[[repository]]` that matches `name`, in order.
-    pub fn rules_for(&self, name: &str) -> Rules {
-        let mut rules = self.default_rules();
+    pub fn policy_for(&self, name: &str) -> Policy {
+        let mut policy = self.default_policy();
         for table in self.top.repository.iter().map(Spanned::get_ref) {
             if table.r#match.as_ref().is_some_and(|glob| glob.get_ref().matches_repository(name)) {
-                table.apply(&mut rules, &self.folder);
+                table.apply(&mut policy, &self.folder);
             }
         }
-        rules
+        policy
     }
 
-    pub fn default_rules(&self) -> Rules {
-        let mut rules = Rules { enabled: true, ..Rules::default() };
-        self.top.apply(&mut rules, &self.folder);
-        rules
+    pub fn default_policy(&self) -> Policy {
+        let mut policy = Policy { enabled: true, ..Policy::default() };
+        self.top.apply(&mut policy, &self.folder);
+        policy
     }
 
     /// The default rules, then those of each `[[repository]]` taken alone.
-    pub fn all_rules(&self) -> impl Iterator<Item = Rules> {
+    pub fn all_policies(&self) -> impl Iterator<Item = Policy> {
         let overridden = self.top.repository.iter().map(|table| {
-            let mut rules = self.default_rules();
-            table.get_ref().apply(&mut rules, &self.folder);
-            rules
+            let mut policy = self.default_policy();
+            table.get_ref().apply(&mut policy, &self.folder);
+            policy
         });
-        [self.default_rules()].into_iter().chain(overridden)
+        [self.default_policy()].into_iter().chain(overridden)
     }
 }
 
 impl Table {
     /// Checks what types cannot, and gives the offset of what is wrong.
     fn validate(&self) -> Result<(), (usize, String)> {
-        // Without this, a file that was emptied by accident would switch every rule off.
-        if self.version != Some(VERSION) {
-            return Err((0, format!("the file must start with `version = {VERSION}`")));
-        }
         if let Some(stray) = &self.r#match {
             return Err((stray.span().start, "`match` belongs under [[repository]]".into()));
         }
@@ -193,39 +168,39 @@ impl Table {
             let problem = "`marks = \"none\"` leaves the decision to an issuer; set `issuer` too";
             return Err((marks.span().start, problem.into()));
         }
-        match &self.guard_path {
-            Some(paths) if paths.get_ref().len() > GUARDED_PATHS => {
-                Err((paths.span().start, format!("at most {GUARDED_PATHS} paths can be guarded")))
-            }
-            _ => Ok(()),
-        }
+        require_few_paths([&self.guard_path, &self.guard_numbers, &self.guard_serial])
     }
 
-    fn apply(&self, rules: &mut Rules, folder: &Path) {
+    fn apply(&self, policy: &mut Policy, folder: &Path) {
         fn set<T>(rule: &mut T, given: Option<T>) {
             if let Some(value) = given {
                 *rule = value;
             }
         }
         let file = |name: &Option<PathBuf>| name.as_ref().map(|name| Some(folder.join(name)));
-        let paths = self.guard_path.as_ref().map(|paths| {
-            let mut paths: Vec<Resource> = paths.get_ref().iter().map(|p| p.0.clone()).collect();
-            paths.sort();
+        let paths = |list: &PathList| {
+            let mut paths: Vec<PathPattern> = list.as_ref()?.get_ref().clone();
+            paths.sort_by_key(ToString::to_string);
             paths.dedup();
-            paths
-        });
-        set(&mut rules.enabled, self.enabled);
-        set(&mut rules.issuer, self.issuer.clone().map(Some));
-        set(&mut rules.issuer_key_file, file(&self.issuer_key_file));
-        set(&mut rules.issuer_ca_file, file(&self.issuer_ca_file));
-        set(&mut rules.marks, self.marks.as_ref().map(|marks| *marks.get_ref()));
-        set(&mut rules.scope, self.scope.clone().map(Some));
-        set(&mut rules.guard_ref, self.guard_ref.clone());
-        set(&mut rules.guard_path, paths);
-        set(&mut rules.trunk, self.trunk.clone());
-        set(&mut rules.guard_history, self.guard_history);
-        set(&mut rules.agent_user, self.agent_user.clone());
-        set(&mut rules.exempt_user, self.exempt_user.clone());
-        set(&mut rules.warn, self.warn);
+            Some(paths)
+        };
+        set(&mut policy.enabled, self.enabled);
+        set(&mut policy.issuer, self.issuer.clone().map(Some));
+        set(&mut policy.issuer_key_file, file(&self.issuer_key_file));
+        set(&mut policy.issuer_ca_file, file(&self.issuer_ca_file));
+        set(&mut policy.marks, self.marks.as_ref().map(|marks| *marks.get_ref()));
+        set(&mut policy.scope, self.scope.clone().map(Some));
+        set(&mut policy.rules.guard_ref, self.guard_ref.clone());
+        set(&mut policy.rules.guard_path, paths(&self.guard_path));
+        set(&mut policy.rules.guard_numbers, paths(&self.guard_numbers));
+        set(&mut policy.rules.guard_serial, paths(&self.guard_serial));
+        set(&mut policy.rules.idle_after, self.idle_after.map(Some));
+        set(&mut policy.repo_rules, self.repo_rules);
+        set(&mut policy.agent_merges, self.agent_merges);
+        set(&mut policy.rules.trunk, self.trunk.clone());
+        set(&mut policy.rules.guard_history, self.guard_history);
+        set(&mut policy.agent_user, self.agent_user.clone());
+        set(&mut policy.exempt_user, self.exempt_user.clone());
+        set(&mut policy.warn, self.warn);
     }
 }

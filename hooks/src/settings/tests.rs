@@ -27,9 +27,12 @@ fn later_overrides_win_whatever_saved_the_file() {
     for text in [SAMPLE.to_owned(), SAMPLE.replace('\n', "\r\n"), format!("\u{feff}{SAMPLE}")] {
         let settings = load(text.as_bytes()).unwrap();
         let read = |name| {
-            let rules = settings.rules_for(name);
-            assert_eq!(rules.guard_path[0].as_str(), "db/migrations");
-            (rules.warn, rules.guard_ref.iter().map(ToString::to_string).collect::<String>())
+            let policy = settings.policy_for(name);
+            assert_eq!(policy.rules.guard_path[0].to_string(), "db/migrations");
+            (
+                policy.warn,
+                policy.rules.guard_ref.iter().map(ToString::to_string).collect::<String>(),
+            )
         };
         assert_eq!(read("other/x"), (false, "refs/heads/main".into()));
         assert_eq!(read("acme/group/x"), (true, "refs/heads/main".into()));
@@ -43,7 +46,7 @@ fn each_mistake_is_named_with_its_line() {
         b"version = 1\n\nguard-refs = []\n",
         b"version = 1\r\nguard-ref = [\r\n  \"main\",\r\n  \"feat/[x\",\r\n]\r\n",
         b"version = 1\nguard-ref = [\"refs/heads/\"]\n",
-        b"version = 1\nguard-path = [\"db/*.sql\"]\n",
+        b"version = 1\nguard-path = [\"db/../x\"]\n",
         b"version = 1\nwarn = \"yes\"\n",
         b"version = 1\nmarks = \"none\"\n",
         b"version = 1\nissuer = \"localhost:7878\"\n",

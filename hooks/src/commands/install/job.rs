@@ -10,16 +10,23 @@ use fence_common::disk::{self, Disk, RealDisk};
 use fence_common::marks::Marks;
 use fence_common::text::counted;
 
-use super::{new_settings, report, save_settings};
-use crate::commands::{Report, doctor, status};
-use crate::forges::{Forge, Server, bare, gitlab};
+use super::settings_file::{new_settings, save_settings};
+use super::summary::report;
+use crate::commands::report::Report;
+use crate::commands::{doctor, status};
+use crate::forge::Forge;
 use crate::git;
+use crate::install::changes::Changes;
+use crate::install::hooks_folder::{GITALY_FILE, HooksFolder, Layout};
+use crate::install::problem::Problem;
+use crate::install::progress::with_progress;
 use crate::install::record::Record;
-use crate::install::site::{Layout, Site};
-use crate::install::{Changes, Problem, proof, with_progress};
+use crate::install::server::Server;
+use crate::install::servers::{bare, gitlab};
+use crate::install::test_push;
 use crate::settings::{Settings, edit};
+use crate::slots::stub::Stub;
 use crate::state::State;
-use crate::stub::Stub;
 
 pub struct Job<'a> {
     pub server: &'a dyn Server,
@@ -30,38 +37,38 @@ pub struct Job<'a> {
 
 impl Job<'_> {
     pub fn install(&mut self, options: &edit::Options, record: &Record) -> anyhow::Result<Report> {
-        let sites = self.server.sites()?;
-        let is_first = sites.iter().all(|site| site.installed().is_none());
+        let folders = self.server.hooks_folders()?;
+        let is_first = folders.iter().all(|folder| folder.installed().is_none());
         let (text, settings) = self.checked_settings(options)?;
-        self.require_marks_not_lost(&sites)?;
+        self.require_marks_not_lost(&folders)?;
         self.server.prepare(&mut self.changes)?;
         self.prepare_state(&text, record)?;
-        let mut problems = self.place(&sites)?;
+        let mut problems = self.place(&folders)?;
         self.server.activate(&mut self.changes)?;
         if self.changes.is_dry_run {
             return Ok(report(&self.changes, Vec::new(), &[]));
         }
         if let Some(failure) = doctor::prove(self.stub.forge, self.server, &self.state) {
             // A hook that does not work may be refusing everybody.
-            let cause = sites.iter().find_map(|site| site.problem(self.state.root()));
+            let cause = folders.iter().find_map(|folder| folder.problem(self.state.root()));
             problems.extend(cause.into_iter().chain([failure]));
             let mut closing = vec!["The fence is NOT working.".to_owned()];
             if is_first {
-                self.uninstall(&sites)?;
+                self.uninstall(&folders)?;
                 closing.push("The hooks have been taken out again.".to_owned());
             }
             return Ok(report(&self.changes, closing, &problems));
         }
         // New repositories may have appeared before the template was on.
-        let sites = self.server.sites()?;
-        sites
+        let folders = self.server.hooks_folders()?;
+        folders
             .iter()
-            .filter(|site| site.installed().is_none())
-            .for_each(|site| drop(site.place(&self.stub)));
-        problems.extend(doctor::coverage(self.server, &self.state, &sites)?);
+            .filter(|folder| folder.installed().is_none())
+            .for_each(|folder| drop(folder.place(&self.stub)));
+        problems.extend(doctor::coverage(self.server, &self.state, &folders)?);
         let mut closing = self.summary(&settings);
         closing.push(match problems.len() {
-            0 if settings.default_rules().warn => {
+            0 if settings.default_policy().warn => {
                 "Proved: the hook runs, and would refuse a stale token.".to_owned()
             }
             0 => "Proved: a push with a stale token was refused as FENCED.".to_owned(),
@@ -72,16 +79,19 @@ impl Job<'_> {
 
     fn checked_settings(&self, options: &edit::Options) -> anyhow::Result<(String, Settings)> {
         let (text, settings) = new_settings(options, &self.state.settings_file())?;
-        settings
-            .require_readable_by(self.server.account())
+        self.server
+            .account()
+            .require_readable(&settings)
             .map_err(|problem| Refusal::invalid("settings", problem))?;
         Ok((text, settings))
     }
 
     /// Hooks with no state folder behind them are a partial restore, not a new installation.
-    fn require_marks_not_lost(&self, sites: &[Site]) -> Result<(), Refusal> {
-        let is_in_use =
-            sites.iter().filter_map(Site::installed).any(|stub| stub.state == self.stub.state);
+    fn require_marks_not_lost(&self, folders: &[HooksFolder]) -> Result<(), Refusal> {
+        let is_in_use = folders
+            .iter()
+            .filter_map(HooksFolder::installed)
+            .any(|stub| stub.state == self.stub.state);
         if is_in_use && !self.state.marks_root().exists() && !self.state.settings_file().exists() {
             let cause = format!(
                 "the hook is installed, but its settings and marks in {} have vanished",
@@ -105,13 +115,13 @@ impl Job<'_> {
         let mut closing: Vec<String> = Vec::new();
         if !self.changes.is_dry_run {
             let account = self.server.account();
-            let scratch = proof::scratch_folder(account, self.state.root())?;
-            Site::new("", scratch.path().to_owned(), Layout::Gitaly).place(&self.stub)?;
-            let hook = scratch.path().join(gitlab::HOOK_FILE);
-            proof::prove(
+            let scratch = test_push::scratch_folder(account, self.state.root())?;
+            HooksFolder::new("", scratch.path().to_owned(), Layout::Gitaly).place(&self.stub)?;
+            let hook = scratch.path().join(GITALY_FILE);
+            test_push::prove(
                 Forge::Gitlab,
                 account,
-                &proof::repository_running(account, scratch.path(), &hook)?,
+                &test_push::repository_running(account, scratch.path(), &hook)?,
             )?;
             closing = self.summary(&settings);
         }
@@ -125,7 +135,7 @@ impl Job<'_> {
                 record.source.display(),
                 tar.display()
             ),
-            format!("Then, in a clone, this must be refused as FENCED: {}", proof::BY_HAND),
+            format!("Then, in a clone, this must be refused as FENCED: {}", test_push::BY_HAND),
         ]);
         Ok(report(&self.changes, closing, &[]))
     }
@@ -170,29 +180,29 @@ impl Job<'_> {
     }
 
     /// One repository that cannot be written to does not stop the rest.
-    fn place(&mut self, sites: &[Site]) -> anyhow::Result<Vec<Problem>> {
-        for hook in sites.iter().flat_map(Site::earlier_hooks) {
+    fn place(&mut self, folders: &[HooksFolder]) -> anyhow::Result<Vec<Problem>> {
+        for hook in folders.iter().flat_map(HooksFolder::earlier_hooks) {
             self.changes
                 .made
                 .push(format!("keep {} running, from beside its folder", hook.display()));
         }
         let mut problems: Vec<Problem> = Vec::new();
-        self.changes.make(format!("put the hook in {}", described(sites)), || {
-            for site in with_progress("installing", sites) {
-                if let Err(error) = site.place(&self.stub) {
-                    problems.push(Problem::reinstall(&site.label, format!("{error:#}")));
+        self.changes.make(format!("put the hook in {}", described(folders)), || {
+            for folder in with_progress("installing", folders) {
+                if let Err(error) = folder.place(&self.stub) {
+                    problems.push(Problem::reinstall(&folder.label, format!("{error:#}")));
                 }
             }
             // One sync for all, in place of several for each repository.
-            let written = sites.last().filter(|site| site.hooks.exists());
-            Ok(written.map_or(Ok(()), |site| RealDisk.sync_everything(&site.hooks))?)
+            let written = folders.last().filter(|folder| folder.hooks.exists());
+            Ok(written.map_or(Ok(()), |folder| RealDisk.sync_everything(&folder.hooks))?)
         })?;
         Ok(problems)
     }
 
-    pub fn uninstall(&mut self, sites: &[Site]) -> anyhow::Result<()> {
-        let clear = || with_progress("uninstalling", sites).try_for_each(Site::clear);
-        self.changes.make(format!("take the hook out of {}", described(sites)), clear)?;
+    pub fn uninstall(&mut self, folders: &[HooksFolder]) -> anyhow::Result<()> {
+        let clear = || with_progress("uninstalling", folders).try_for_each(HooksFolder::clear);
+        self.changes.make(format!("take the hook out of {}", described(folders)), clear)?;
         self.server.deactivate(&mut self.changes)
     }
 
@@ -206,8 +216,8 @@ impl Job<'_> {
     }
 }
 
-fn described(sites: &[Site]) -> String {
-    match sites {
+fn described(folders: &[HooksFolder]) -> String {
+    match folders {
         [only] => only.hooks.display().to_string(),
         many => counted(many.len(), "hooks folder", "hooks folders"),
     }

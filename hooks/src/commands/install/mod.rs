@@ -1,20 +1,23 @@
 mod job;
+mod settings_file;
+mod summary;
 mod upload;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, bail, ensure};
-use fence_common::{Refusal, disk};
+use anyhow::{Context, bail};
+use fence_common::Refusal;
 use job::Job;
-use serde_json::json;
+use summary::report;
 
-use super::Report;
 use super::location::Location;
-use crate::forges::{Forge, bare};
+use super::report::Report;
+use crate::forge::Forge;
+use crate::install::changes::Changes;
 use crate::install::record::Record;
-use crate::install::{Changes, Problem};
-use crate::settings::{MarksMode, Settings, edit};
-use crate::stub::{Slot, Stub};
+use crate::install::servers::{self, bare};
+use crate::settings::edit;
+use crate::slots::stub::{Slot, Stub};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -46,17 +49,19 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     };
     let changes = Changes { is_dry_run: args.dry_run, made: Vec::new() };
     if let Some(folder) = &args.ghes {
-        return upload::write(args, &program, &std::path::absolute(folder)?, changes);
+        return upload::write(&args.options, &program, &std::path::absolute(folder)?, changes);
     }
     let Some((forge, source)) = args.location.target()? else {
-        let options = "--bare REPO, --gitlab, --gitea APP_INI, --forgejo APP_INI, --gitolite or --ghes OUT_DIR";
+        let options = "--bare REPO, --gitlab, --gitea APP_INI, --forgejo APP_INI, --gitolite \
+            or --ghes OUT_DIR";
         bail!(Refusal::invalid("server", format!("name one with {options}")));
     };
     if args.options.scope.is_some() && forge != Forge::Bare {
-        let problem = "on a forge each repository's scope is its name; to change one, set `scope` under [[repository]]";
+        let problem = "on a forge each repository's scope is its name; to change one, set \
+            `scope` under [[repository]]";
         bail!(Refusal::invalid("--scope", problem));
     }
-    let server = forge.server(&source)?;
+    let server = servers::open(forge, &source)?;
     let state = args.location.state_for(server.as_ref())?;
     let stub = Stub {
         slot: Slot::PreReceive,
@@ -71,7 +76,7 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     };
     let mut job = Job { server: server.as_ref(), state, stub, changes };
     if args.uninstall {
-        job.uninstall(&server.sites()?)?;
+        job.uninstall(&server.hooks_folders()?)?;
         let kept = format!(
             "The fence is off. Its settings and marks stay in {}.",
             job.state.root().display()
@@ -80,52 +85,14 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
             .then(|| "To use them again, install with that as --state.".to_owned());
         return Ok(report(&job.changes, [kept].into_iter().chain(again).collect(), &[]));
     }
-    let is_global =
-        || server.sites().is_ok_and(|sites| sites.iter().any(|site| site.installed().is_some()));
+    let is_global = || {
+        server
+            .hooks_folders()
+            .is_ok_and(|folders| folders.iter().any(|folder| folder.installed().is_some()))
+    };
     let record = Record::new(forge, source, args.project_tar.is_some() && !is_global());
     match &args.project_tar {
         Some(tar) => job.for_one_project(&args.options, &record, tar),
         None => job.install(&args.options, &record),
     }
-}
-
-/// The settings file with the options applied, checked but not yet saved.
-fn new_settings(options: &edit::Options, file: &Path) -> anyhow::Result<(String, Settings)> {
-    let invalid = |problem: String| Refusal::invalid("settings", problem);
-    let before =
-        if file.exists() { disk::read_text(file).map_err(invalid)? } else { edit::NEW_FILE.into() };
-    let has_issuer =
-        Settings::parse(&before, file).map_err(invalid)?.default_rules().issuer.is_some();
-    ensure!(
-        options.marks != Some(MarksMode::None) || has_issuer || options.issuer.is_some(),
-        Refusal::invalid("--issuer", "it is needed where no marks are kept")
-    );
-    let text = options.applied_to(&before)?;
-    let settings = Settings::parse(&text, file).map_err(invalid)?;
-    settings.require_usable_files().map_err(invalid)?;
-    Ok((text, settings))
-}
-
-fn save_settings(changes: &mut Changes, file: &Path, text: &str) -> anyhow::Result<()> {
-    if disk::read_text(file).is_ok_and(|present| present == text) {
-        return Ok(());
-    }
-    changes.make(format!("write {}", file.display()), || Ok(disk::replace(file, text.as_bytes())?))
-}
-
-fn report(changes: &Changes, closing: Vec<String>, problems: &[Problem]) -> Report {
-    let verb = if changes.is_dry_run { "would" } else { "done:" };
-    let closing =
-        if changes.is_dry_run { vec!["Dry run: nothing was changed.".to_owned()] } else { closing };
-    let json = json!({
-        "ok": problems.is_empty(),
-        "dry_run": changes.is_dry_run,
-        "changes": changes.made,
-        "problems": problems,
-        "summary": closing,
-    });
-    let made = changes.made.iter().map(|change| format!("{verb} {change}"));
-    let lines =
-        made.chain(problems.iter().map(|problem| format!("problem: {problem}"))).chain(closing);
-    Report::new(json, lines.collect()).failed_if(!problems.is_empty())
 }

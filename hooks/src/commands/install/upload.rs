@@ -5,22 +5,24 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use super::{Args, new_settings, report, save_settings};
-use crate::commands::Report;
-use crate::forges::ghes;
-use crate::install::{Changes, proof};
+use super::settings_file::{new_settings, save_settings};
+use super::summary::report;
+use crate::commands::report::Report;
+use crate::install::changes::Changes;
+use crate::install::servers::ghes;
+use crate::install::test_push;
 use crate::settings::{MarksMode, edit};
 use crate::state::State;
 
 pub fn write(
-    args: &Args,
+    options: &edit::Options,
     program: &Path,
     folder: &Path,
     mut changes: Changes,
 ) -> anyhow::Result<Report> {
     let file = State::at(folder.to_owned()).settings_file();
-    let marks = args.options.marks.or(Some(MarksMode::None));
-    let (text, _) = new_settings(&edit::Options { marks, ..args.options.clone() }, &file)?;
+    let marks = options.marks.or(Some(MarksMode::None));
+    let (text, _) = new_settings(&edit::Options { marks, ..options.clone() }, &file)?;
     let program = if program.exists() { program.to_owned() } else { std::env::current_exe()? };
     let environment = ghes::environment(&program, &text, &file)?;
     let (tarball, script) = (folder.join(ghes::ENVIRONMENT_FILE), folder.join(ghes::SCRIPT_FILE));
@@ -39,7 +41,7 @@ pub fn write(
             .to_owned(),
         "the script to a repository on the server, and add a pre-receive hook from the two."
             .to_owned(),
-        format!("Then, in a clone, this must be refused as FENCED: {}", proof::BY_HAND),
+        format!("Then, in a clone, this must be refused as FENCED: {}", test_push::BY_HAND),
     ];
     Ok(report(&changes, closing, &[]))
 }

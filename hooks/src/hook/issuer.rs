@@ -1,0 +1,79 @@
+//! The hook's one question to the issuer.
+
+use fence_common::limits::{CHECK_DEADLINE, RESOURCE_BYTES, WRITES_PER_CHECK};
+use fence_common::wire::{Check, Lease, Marked, PushFacts};
+use fence_common::{Code, Proof, Refusal, Resource, Scope, Token};
+use fence_rules::repo::split_namespace;
+use fence_rules::tokens::{Claim, Write};
+
+use super::push::Push;
+
+/// How much of a check's body the names of its writes may take.
+const WRITES_BYTES: usize = 16 * 1024;
+
+/// What the issuer says of `token`: who holds it, and what it covers.
+pub fn claim(
+    push: &Push<'_>,
+    token: Token,
+    proof: Option<Proof>,
+    writes: &[Write],
+    facts: &PushFacts,
+) -> Result<Claim, Refusal> {
+    let lease = ask(push, token, proof, writes, facts)?;
+    claim_in(&push.scope()?, lease)
+}
+
+fn ask(
+    push: &Push<'_>,
+    token: Token,
+    proof: Option<Proof>,
+    writes: &[Write],
+    facts: &PushFacts,
+) -> Result<Lease, Refusal> {
+    let (Some(proof), Some(client)) = (proof, push.policy.client(CHECK_DEADLINE)?) else {
+        return Err(Refusal::new(Code::NoLease, format!("token {token} came without its proof"))
+            .with_remedy(
+                "Push with both of your grant's push_options: -o fence=… -o fence-proof=…",
+            ));
+    };
+    let scope = push.scope()?;
+    let fits = |resource: &&Resource| resource.as_str().len() <= RESOURCE_BYTES;
+    let highest =
+        writes.iter().filter_map(|write| write.mark.as_ref()).max_by_key(|mark| mark.token);
+    let marked = highest.map(|mark| &mark.resource).filter(fits);
+    let mut bytes: usize = 0;
+    let names = writes.iter().map(|write| &write.resource).filter(fits).take(WRITES_PER_CHECK);
+    let names = names.take_while(|name| {
+        bytes += name.as_str().len();
+        bytes <= WRITES_BYTES
+    });
+    let check = Check {
+        token,
+        proof,
+        floor: highest.map(|mark| mark.token.get()),
+        marked: marked
+            .map(|name| Marked { scope: scope.clone(), resource: split_namespace(name).1 }),
+        writes: Some(names.cloned().collect()),
+    };
+    client.check_push(&check, facts).map_err(|refusal| match refusal.code {
+        Code::Fenced | Code::Unavailable => refusal,
+        // Anything else is about the hook's own request or key, and no fault of the pusher's.
+        _ => {
+            Refusal::unavailable(format!("the issuer would not answer the hook: {}", refusal.cause))
+                .with_remedy("An admin should run `fence-hook doctor`.")
+        }
+    })
+}
+
+/// Refused even if nothing is guarded yet: the pusher believes that this push is protected.
+fn claim_in(scope: &Scope, lease: Lease) -> Result<Claim, Refusal> {
+    let Lease { token, scope: granted_in, holder, resources, .. } = lease;
+    if granted_in != *scope {
+        let cause = format!(
+            "token {token} was granted in the scope {granted_in}, and this repository is {scope}"
+        );
+        return Err(Refusal::new(Code::NoLease, cause)
+            .with_remedy(format!("Acquire a grant in the scope {scope}, and push with that.")));
+    }
+    Ok(Claim { token, holder: Some(holder), granted: Some(resources) })
+}

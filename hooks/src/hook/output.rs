@@ -1,0 +1,28 @@
+//! What the pusher reads.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use fence_common::Refusal;
+use fence_common::text::printable;
+
+use crate::forge::Forge;
+
+pub fn refuse(forge: Forge, refusal: &Refusal) -> ExitCode {
+    let prefix = forge.refusal_prefix();
+    let lines: Vec<String> = refusal.to_string().lines().map(|l| format!("{prefix}{l}")).collect();
+    say(&lines.join("\n"));
+    ExitCode::from(refusal.code.exit_code())
+}
+
+/// Mentions what would have been a refusal. The line does not start with its code, so that no
+/// program takes it for one.
+pub fn warn(refusal: &Refusal) {
+    let cause = printable(&refusal.cause);
+    say(&format!("git-fence: warning only, the push is not refused: {cause}."));
+}
+
+/// A pusher who has hung up must not change the verdict, as `eprintln!` would by panicking.
+pub fn say(text: &str) {
+    let _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
+}

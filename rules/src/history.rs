@@ -1,0 +1,131 @@
+//! `guard-history`: a fresh token is not enough to throw away what someone else put on a ref.
+//!
+//! Commits may leave a ref if a trunk keeps them. Git may land any part of a push and refuse the
+//! rest, so a trunk that the same push moves keeps only what it has both before and after.
+
+use fence_common::marks::{History, Mark};
+use fence_common::refusal::Facts;
+use fence_common::{Code, Refusal, Token};
+use gix::ObjectId;
+
+use crate::branches::Branches;
+use crate::repo::{Objects, Update, branch_name};
+
+/// What becomes of an update under a token.
+pub enum Verdict {
+    /// It may land, and its mark must then remember this.
+    Keeps(History),
+    /// It would drop someone else's commits.
+    Drops(Refusal),
+}
+
+/// The history rule, for the updates of one push.
+pub struct HistoryRule<'a> {
+    branches: &'a Branches<'a>,
+    /// The tips of the trunks that the push leaves alone.
+    unmoved: Vec<ObjectId>,
+    /// The tips before and after, of the trunks that it moves.
+    moved: Vec<(ObjectId, ObjectId)>,
+}
+
+impl<'a> HistoryRule<'a> {
+    /// `updates` are all those of the push.
+    pub fn new(branches: &'a Branches<'a>, updates: &[&Update]) -> Self {
+        let mut rule = Self { branches, unmoved: Vec::new(), moved: Vec::new() };
+        for trunk in &branches.trunks {
+            match updates.iter().find(|update| update.name == trunk.name) {
+                None => rule.unmoved.push(trunk.tip),
+                Some(update) => rule.moved.extend(update.new.map(|new| (trunk.tip, new))),
+            }
+        }
+        rule
+    }
+
+    /// Whether a trunk has `commit` whichever part of the push lands.
+    fn stays_in_a_trunk(&self, commit: ObjectId) -> anyhow::Result<bool> {
+        for (before, after) in &self.moved {
+            if self.branches.is_in(vec![*before], commit)?
+                && self.branches.is_in(vec![*after], commit)?
+            {
+                return Ok(true);
+            }
+        }
+        self.branches.is_in(self.unmoved.clone(), commit)
+    }
+
+    /// The newest part of the history of `commit` that the ref has after `update`.
+    fn kept_of(&self, commit: ObjectId, update: &Update) -> anyhow::Result<Option<ObjectId>> {
+        let repository = self.branches.repository;
+        let Some(new) = update.new else { return Ok(None) };
+        match repository.objects()?.peel(new)? {
+            Some(new) => repository.merge_base(commit, new),
+            None => Ok(None),
+        }
+    }
+
+    /// Whether `update` would drop commits, whoever pushed them. Deleting a branch that a trunk has
+    /// taken in does not, even if that was by a squash.
+    pub fn drops_commits(&self, update: &Update) -> anyhow::Result<bool> {
+        let Some(old) = update.old else { return Ok(false) };
+        let Some(old) = self.branches.repository.objects()?.peel(old)? else { return Ok(false) };
+        if self.kept_of(old, update)? == Some(old) || self.stays_in_a_trunk(old)? {
+            return Ok(false);
+        }
+        let deletes_a_branch = update.new.is_none()
+            && branch_name(&update.name).is_some()
+            && !self.branches.is_trunk(&update.name);
+        // Another update of this push could take the squashed work off its trunk again.
+        let trunks_stand_still = self.unmoved.len() == self.branches.trunks.len();
+        Ok(!(deletes_a_branch && trunks_stand_still && self.branches.was_squashed(old)?))
+    }
+
+    /// Judges an update under `token`. `discards` are the tips that the push means to replace.
+    pub fn judge(
+        &self,
+        update: &Update,
+        mark: Option<&Mark>,
+        token: Token,
+        discards: &[ObjectId],
+    ) -> anyhow::Result<Verdict> {
+        let keeps = |base: Option<ObjectId>| {
+            let hex = |id: Option<ObjectId>| id.map(|id| id.to_string());
+            Ok(Verdict::Keeps(History { tip: hex(update.new), base: hex(base) }))
+        };
+        let objects = self.branches.repository.objects()?;
+        let Some(old) = update.old else { return keeps(None) };
+        let Some(base) = foreign_base(objects, old, mark, token) else { return keeps(None) };
+        let mut kept: Option<ObjectId> = None;
+        if let Some(commit) = objects.peel(base)? {
+            kept = self.kept_of(commit, update)?;
+            if kept == Some(commit) || self.stays_in_a_trunk(commit)? {
+                return keeps(kept);
+            }
+        }
+        if discards.contains(&old) {
+            return keeps(kept);
+        }
+        let cause = format!(
+            "this push would drop commits from {} that are not known as the work of your token \
+             {token}, up to {}",
+            update.name,
+            base.to_hex_with_len(12),
+        );
+        let facts =
+            Facts { resource: Some(update.name.clone()), token: Some(token), ..Facts::default() };
+        Ok(Verdict::Drops(Refusal::new(Code::Fenced, cause).with_facts(facts)))
+    }
+}
+
+/// The newest commit on the ref that is not this token's own work.
+fn foreign_base(
+    objects: &Objects,
+    old: ObjectId,
+    mark: Option<&Mark>,
+    token: Token,
+) -> Option<ObjectId> {
+    let is_where_it_left_it =
+        |mark: &&Mark| mark.token == token && mark.history.tip == Some(old.to_string());
+    let Some(mark) = mark.filter(is_where_it_left_it) else { return Some(old) };
+    let base = ObjectId::from_hex(mark.history.base.as_ref()?.as_bytes()).ok();
+    base.filter(|base| base.kind() == old.kind() && objects.has(*base)).or(Some(old))
+}

@@ -1,0 +1,142 @@
+//! `guard-path`: which guarded paths does a branch update change?
+//!
+//! A trunk changes a path when its content there changes. Another branch does when its
+//! [own changes](crate::branches) there do. A new branch may start from other branches and keep
+//! their changes, without changing anything itself.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use anyhow::ensure;
+use fence_common::limits::MATCHED_PATHS;
+use gix::ObjectId;
+use gix::bstr::{BStr, BString, ByteSlice};
+
+use crate::branches::{Branches, tips};
+use crate::patterns::PathPattern;
+use crate::repo::{Changes, Entry, Repository, Update};
+
+/// How many new commits are looked at to see whether they only extend a branch.
+const EXTENSION_COMMITS: usize = 32;
+
+/// The paths that `patterns` match and in which two commits differ.
+pub fn differing<'p>(
+    repository: &Repository,
+    patterns: impl IntoIterator<Item = &'p PathPattern>,
+    before: Option<ObjectId>,
+    after: Option<ObjectId>,
+) -> anyhow::Result<BTreeSet<BString>> {
+    let patterns: Vec<&PathPattern> = patterns.into_iter().collect();
+    let mut found: BTreeSet<BString> = BTreeSet::new();
+    if patterns.is_empty() {
+        return Ok(found);
+    }
+    let tops = repository.compare(before, after, "".into())?;
+    repository.objects()?.walk_changes("".into(), tops, |path, _| {
+        if path.is_empty() {
+            return ControlFlow::Continue(true);
+        }
+        let mut goes_on = false;
+        for pattern in &patterns {
+            match pattern.match_around(path) {
+                Some(matched) => drop(found.insert(matched.to_owned())),
+                None => goes_on |= pattern.may_match_inside(path),
+            }
+        }
+        ControlFlow::Continue(goes_on)
+    })?;
+    ensure!(
+        found.len() <= MATCHED_PATHS,
+        "more guarded paths differ than the limit of {MATCHED_PATHS}"
+    );
+    Ok(found)
+}
+
+/// Whether the update only puts a few new commits, none of them a merge, on top of the old tip. The
+/// merge base then stays where it is.
+fn only_extends(repository: &Repository, update: &Update) -> anyhow::Result<bool> {
+    let (Some(old), Some(mut commit)) = (update.old, update.new) else { return Ok(false) };
+    let objects = repository.objects()?;
+    for _ in 0..EXTENSION_COMMITS {
+        let parents = objects.commit(commit)?.map(|commit| commit.parents).unwrap_or_default();
+        match parents[..] {
+            [parent] if objects.is_new(commit) => commit = parent,
+            _ => return Ok(false),
+        }
+        if commit == old {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Whether the update moves a trunk that exists. One that does not starts as a branch of the others.
+pub fn moves_a_trunk(branches: &Branches<'_>, update: &Update) -> bool {
+    update.old.is_some() && branches.is_trunk(&update.name)
+}
+
+/// The paths that `patterns` match and that `update` may change. Few others are among them.
+pub fn touched<'p>(
+    branches: &Branches<'_>,
+    patterns: impl IntoIterator<Item = &'p PathPattern>,
+    update: &Update,
+) -> anyhow::Result<BTreeSet<BString>> {
+    let (repository, patterns) = (branches.repository, Vec::from_iter(patterns));
+    if patterns.is_empty() || moves_a_trunk(branches, update) || only_extends(repository, update)? {
+        return differing(repository, patterns, update.old, update.new);
+    }
+    let mut found: BTreeSet<BString> =
+        patterns.iter().filter_map(|pattern| pattern.literal()).collect();
+    let globs: Vec<&PathPattern> =
+        patterns.into_iter().filter(|pattern| pattern.literal().is_none()).collect();
+    if !globs.is_empty() {
+        for tip in update.old.into_iter().chain(update.new) {
+            let base = branches.fork(tip)?.base();
+            found.extend(differing(repository, globs.iter().copied(), base, Some(tip))?);
+        }
+    }
+    Ok(found)
+}
+
+/// Whether `update` changes `path`.
+pub fn changes(branches: &Branches<'_>, update: &Update, path: &BStr) -> anyhow::Result<bool> {
+    let repository = branches.repository;
+    if moves_a_trunk(branches, update) {
+        let content = repository.compare(update.old, update.new, path)?;
+        return Ok(content.before != content.after);
+    }
+    // Content that came with this push is on no other branch, which spares the walk to a merge base.
+    let known = update.old.or(branches.trunks.first().map(|trunk| trunk.tip));
+    if repository.objects()?.has_new_file(repository.compare(known, update.new, path)?)? {
+        return Ok(true);
+    }
+    let (old, new) =
+        (branches.own_changes(update.old, path)?, branches.own_changes(update.new, path)?);
+    if results(&old).eq(results(&new)) {
+        return Ok(false);
+    }
+    match (update.old, update.new) {
+        (None, Some(tip)) if !branches.is_trunk(&update.name) => {
+            Ok(!is_inherited(branches, tip, new, path)?)
+        }
+        _ => Ok(true),
+    }
+}
+
+fn results(changes: &Changes) -> impl Iterator<Item = (&BStr, Option<Entry>)> {
+    changes.iter().map(|(file, change)| (file.as_bstr(), change.after))
+}
+
+/// Whether all of `changes` are those of the branches that `tip` is stacked on.
+fn is_inherited(
+    branches: &Branches<'_>,
+    tip: ObjectId,
+    mut changes: Changes,
+    path: &BStr,
+) -> anyhow::Result<bool> {
+    for start in branches.merge_bases(tips(branches.others()?), tip)? {
+        let theirs = branches.own_changes(Some(start), path)?;
+        changes.retain(|file, change| theirs.get(file) != Some(change));
+    }
+    Ok(changes.is_empty())
+}

@@ -1,0 +1,299 @@
+//! One push, held against every rule.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fence_common::marks::History;
+use fence_common::{Refusal, Resource, Timestamp};
+use gix::ObjectId;
+use gix::bstr::ByteSlice;
+
+use crate::branches::{Branch, Branches};
+use crate::faults::{combine, undecided};
+use crate::history::{HistoryRule, Verdict};
+use crate::order::{Context, Findings};
+use crate::pusher::Pusher;
+use crate::repo::{Repository, Update, branch_name, split_namespace};
+use crate::rules::Rules;
+use crate::tokens::{Claim, Write};
+use crate::{merges, paths, repo_rules, serial, unique};
+
+/// All that the rules are told about a push, but for the marks and the issuer's answer.
+pub struct Push<'a> {
+    /// The repository, with the push's objects and as yet unmoved refs.
+    pub repository: &'a Repository,
+    /// The server's rules for it.
+    pub rules: &'a Rules,
+    /// Whether its own rules file adds to those.
+    pub reads_rules_file: bool,
+    /// The refs to move, under their full names.
+    pub updates: &'a [Update],
+    /// Commits that are put up for merging without a branch. They move no ref that we guard, so
+    /// only Unique and Serial judge them.
+    pub proposals: &'a [Update],
+    /// Who pushes.
+    pub pusher: Pusher,
+    /// Whether the push presents a token.
+    pub has_token: bool,
+    /// The tips that its `fence-discard` options name.
+    pub discards: &'a [ObjectId],
+    /// The folder of refs in which `<number>/head` is a pull request's head, if there is one.
+    pub requests_folder: Option<&'a str>,
+    /// The present time.
+    pub now: Timestamp,
+}
+
+/// One update, as the rules understand it.
+#[derive(Clone, Debug)]
+pub struct RefChange {
+    /// With symbolic refs followed, and for a delete with the ref's real tip.
+    pub update: Update,
+    /// The name in the push, if that is a symbolic ref.
+    pub alias: Option<Resource>,
+    /// Whether it is a delete whose old id git will not compare.
+    pub is_blind_delete: bool,
+    /// The paths that it changes and that need a token.
+    pub paths: BTreeSet<Resource>,
+    /// What its mark must remember, once the history rule has passed it.
+    pub history: Option<History>,
+}
+
+/// One set of rules, applied to the updates of one namespace.
+struct View<'a> {
+    rules: Rules,
+    branches: Branches<'a>,
+    /// Positions among the changes.
+    members: Vec<usize>,
+    proposals: &'a [Update],
+}
+
+/// A push whose writes are known.
+pub struct Examined<'a> {
+    push: &'a Push<'a>,
+    views: Vec<View<'a>>,
+    reads_content: bool,
+    /// One for each update, in order.
+    pub changes: Vec<RefChange>,
+    /// One for each update, in order, and then one for each guarded path that changes. The caller
+    /// fills in their marks.
+    pub writes: Vec<Write>,
+}
+
+impl Push<'_> {
+    /// Works out what the push writes: the refs behind its names, and the guarded paths.
+    pub fn examine(&self) -> Result<Examined<'_>, Refusal> {
+        let changes = self.resolve().map_err(|error| undecided(&error))?;
+        let mut namespaces: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+        for (position, change) in changes.iter().enumerate() {
+            let (namespace, _) = split_namespace(&change.update.name);
+            namespaces.entry(namespace.to_owned()).or_default().push(position);
+        }
+        if !self.proposals.is_empty() {
+            namespaces.entry(String::new()).or_default();
+        }
+        let writes =
+            changes.iter().map(|change| Write::new(change.update.name.clone(), false)).collect();
+        let mut examined =
+            Examined { push: self, views: Vec::new(), reads_content: false, changes, writes };
+        for (namespace, members) in namespaces {
+            let proposals = if namespace.is_empty() { self.proposals } else { &[] };
+            let mut file: Option<Rules> = None;
+            if self.reads_rules_file {
+                let mut updates = updates_at(&examined.changes, &members);
+                updates.extend(proposals);
+                file = repo_rules::in_force(self.repository, &namespace, &updates, self.pusher)?;
+            }
+            for rules in
+                file.map_or_else(|| vec![self.rules.clone()], |file| self.rules.with_file(&file))
+            {
+                examined
+                    .apply(rules, &namespace, &members, proposals)
+                    .map_err(|error| undecided(&error))?;
+            }
+        }
+        let paths = examined.paths().into_iter().map(|path| Write::new(path, true));
+        examined.writes.extend(paths);
+        Ok(examined)
+    }
+
+    fn resolve(&self) -> anyhow::Result<Vec<RefChange>> {
+        let refs = &self.repository.refs;
+        refs.prefetch(&self.updates.iter().map(|update| &update.name).collect::<Vec<&Resource>>())?;
+        let mut changes: Vec<RefChange> = Vec::new();
+        for given in self.updates {
+            let mut update = Update { name: refs.resolve(&given.name)?, ..*given };
+            // Git holds every other update to the old id that the client claims. It does not always
+            // hold a delete to it, so for those the rules judge the real tip.
+            if update.new.is_none() {
+                update.old = refs.tip(&update.name)?;
+            }
+            changes.push(RefChange {
+                alias: (update.name != given.name).then(|| given.name.clone()),
+                is_blind_delete: update.new.is_none()
+                    && (given.old.is_none() || given.old != update.old),
+                update,
+                paths: BTreeSet::new(),
+                history: None,
+            });
+        }
+        Ok(changes)
+    }
+
+    fn request_heads(&self) -> anyhow::Result<Vec<ObjectId>> {
+        let Some(folder) = self.requests_folder else { return Ok(Vec::new()) };
+        let refs =
+            self.repository.refs.beneath(&Resource::from_ref(folder.as_bytes()))?.into_iter();
+        Ok(refs.filter(|(name, _)| name.as_str().ends_with("/head")).map(|(_, tip)| tip).collect())
+    }
+}
+
+fn updates_at<'c>(changes: &'c [RefChange], positions: &[usize]) -> Vec<&'c Update> {
+    positions.iter().map(|position| &changes[*position].update).collect()
+}
+
+impl<'a> Examined<'a> {
+    /// Notes what `rules` guard among the changes at `members`.
+    fn apply(
+        &mut self,
+        rules: Rules,
+        namespace: &str,
+        members: &[usize],
+        proposals: &'a [Update],
+    ) -> anyhow::Result<()> {
+        let Push { repository, pusher, has_token, now, .. } = *self.push;
+        for position in members {
+            let RefChange { update, alias, .. } = &self.changes[*position];
+            self.writes[*position].guarded_by_rule |=
+                alias.iter().chain([&update.name]).any(|name| {
+                    let (_, short) = split_namespace(name);
+                    rules.guard_ref.iter().any(|glob| glob.matches(name) || glob.matches(&short))
+                });
+        }
+        let has_paths = rules.all_paths().next().is_some();
+        self.reads_content |= has_paths || rules.guard_history;
+        // Contained: a push that no rule looks into must not fail for an object that cannot be read.
+        let needs_history = rules.guard_history && (has_token || pusher.is_agent);
+        let may_be_an_agents_merge = pusher.is_agent && pusher.is_forge_made;
+        if !has_paths && !needs_history && !may_be_an_agents_merge {
+            return Ok(());
+        }
+        let branches = Branches::read(repository, namespace, &rules, now)?;
+        let history = HistoryRule::new(&branches, &updates_at(&self.changes, members));
+        for position in members {
+            let RefChange { update, paths, .. } = &mut self.changes[*position];
+            if rules.guard_history && pusher.is_agent {
+                self.writes[*position].drops_commits |= history.drops_commits(update)?;
+            }
+            if branch_name(&update.name).is_none() {
+                continue;
+            }
+            for path in paths::touched(&branches, rules.token_paths(), update)? {
+                if paths::changes(&branches, update, path.as_bstr())? {
+                    paths.insert(Resource::from_ref(&path));
+                }
+            }
+        }
+        self.views.push(View { rules, branches, members: members.to_vec(), proposals });
+        Ok(())
+    }
+
+    /// The guarded paths that the push changes, in order of name.
+    pub fn paths(&self) -> Vec<Resource> {
+        let all: BTreeSet<&Resource> =
+            self.changes.iter().flat_map(|change| &change.paths).collect();
+        all.into_iter().cloned().collect()
+    }
+
+    /// Whether a rule has judged what the refs point at, so that a delete must land on that tip.
+    pub fn reads_content(&self) -> bool {
+        self.reads_content
+    }
+
+    /// Applies `guard-history` to the refs that `claim` is about to mark. Their marks must be read.
+    pub fn judge_history(&mut self, claim: &Claim) -> Result<(), Refusal> {
+        let mut faults: Vec<Refusal> = Vec::new();
+        for view in self.views.iter().filter(|view| view.rules.guard_history) {
+            let rule = HistoryRule::new(&view.branches, &updates_at(&self.changes, &view.members));
+            for position in &view.members {
+                let (change, write) = (&mut self.changes[*position], &mut self.writes[*position]);
+                if !claim.covers(&write.resource) {
+                    continue;
+                }
+                let verdict = rule.judge(
+                    &change.update,
+                    write.mark.as_ref(),
+                    claim.token,
+                    self.push.discards,
+                );
+                match verdict.map_err(|error| undecided(&error))? {
+                    Verdict::Keeps(history) => {
+                        (change.history, write.history) = (Some(history.clone()), history)
+                    }
+                    Verdict::Drops(fault) => faults.push(fault),
+                }
+            }
+        }
+        combine(faults)
+    }
+
+    /// Whether `agent-merges` covers every update of the push.
+    pub fn only_moves_work(&self) -> Result<bool, Refusal> {
+        let check = || -> anyhow::Result<bool> {
+            let request_heads = self.push.request_heads()?;
+            for View { rules, branches, members, .. } in &self.views {
+                let updates = updates_at(&self.changes, members);
+                let history = HistoryRule::new(branches, &updates);
+                for update in updates {
+                    if !merges::only_moves_work(branches, rules, &history, &request_heads, update)?
+                    {
+                        return Ok(false);
+                    }
+                }
+            }
+            Ok(!self.views.is_empty())
+        };
+        check().map_err(|error| undecided(&error))
+    }
+
+    /// Applies Unique and Serial, as they hold for `pusher`.
+    pub fn judge_order(&self, pusher: Pusher) -> Result<Findings, Refusal> {
+        let mut findings = Findings::default();
+        for view in self.views.iter().filter(|view| view.rules.orders_work()) {
+            self.judge_order_in(view, pusher, &mut findings).map_err(|error| undecided(&error))?;
+        }
+        Ok(findings)
+    }
+
+    fn judge_order_in(
+        &self,
+        view: &View<'_>,
+        pusher: Pusher,
+        findings: &mut Findings,
+    ) -> anyhow::Result<()> {
+        let View { rules, branches, members, proposals } = view;
+        let mut updates = updates_at(&self.changes, members);
+        updates.retain(|update| branch_name(&update.name).is_some());
+        let moved_to =
+            |update: &&Update| Some(Branch { name: update.name.clone(), tip: update.new? });
+        let incoming: Vec<Branch> = updates.iter().filter_map(moved_to).collect();
+        let request_heads = || self.push.request_heads();
+        let context = Context {
+            branches,
+            incoming: &incoming,
+            pusher,
+            discards: self.push.discards,
+            request_heads: &request_heads,
+        };
+        for update in updates.into_iter().chain(*proposals) {
+            for path in paths::touched(branches, &rules.guard_numbers, update)? {
+                unique::judge(&context, update, path.as_bstr(), findings)?;
+            }
+            for path in paths::touched(branches, &rules.guard_serial, update)? {
+                let is_proposal = branch_name(&update.name).is_none();
+                if is_proposal || paths::changes(branches, update, path.as_bstr())? {
+                    serial::judge(&context, update, path.as_bstr(), findings)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,15 @@
+//! Reading a repository: its refs, its trees and its history. Nothing here knows a rule.
+
+mod ancestry;
+mod objects;
+mod refs;
+mod repository;
+mod trees;
+mod update;
+
+pub use ancestry::Ancestry;
+pub use objects::{Commit, ObjectFolders, Objects};
+pub use refs::Refs;
+pub use repository::Repository;
+pub use trees::{Change, Changes, Entry, Listing, join};
+pub use update::{Update, branch_name, split_namespace};

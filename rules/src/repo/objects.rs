@@ -1,0 +1,209 @@
+//! Single objects, including those of a push that are still in quarantine.
+//!
+//! `gix::open` would not see the quarantine, so the object folders are opened one by one. That
+//! also keeps `refs/replace` from changing what the rules see.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use fence_common::limits::OBJECT_BYTES;
+use gix::ObjectId;
+use gix::hash::Kind;
+use gix::objs::commit::ref_iter::Token;
+use gix::objs::{self, Exists, Find, FindHeader};
+use gix::odb::pack::cache::lru::StaticLinkedList;
+
+/// How many tags may point at one another.
+const TAG_DEPTH: usize = 32;
+const PACK_CACHE_BYTES: usize = 8 << 20;
+/// How many of the trees that were read last are kept, and their size in all.
+const KEPT_TREES: usize = 32;
+const KEPT_TREE_BYTES: usize = 8 << 20;
+
+/// Where a repository keeps its objects.
+#[derive(Clone, Debug)]
+pub struct ObjectFolders {
+    /// What came with the push that is being judged.
+    pub quarantine: Option<PathBuf>,
+    /// What the repository had before. Their alternates are followed.
+    pub stored: Vec<PathBuf>,
+    /// The folder that holds the commit-graph, if there is one.
+    pub info: PathBuf,
+}
+
+/// What the rules need of a commit.
+#[derive(Clone, Debug)]
+pub struct Commit {
+    /// Its top folder.
+    pub tree: ObjectId,
+    /// Its parents, in order.
+    pub parents: Vec<ObjectId>,
+    /// When it was committed, in seconds since 1970.
+    pub time: i64,
+}
+
+/// Reads objects by their ids.
+pub struct Objects {
+    quarantine: Option<gix::odb::Handle>,
+    stored: Vec<gix::odb::Handle>,
+    commit_graph: Option<gix::commitgraph::Graph>,
+    buffer: RefCell<Vec<u8>>,
+    /// The most recently used comes first. A trunk's folder is compared with many others.
+    trees: RefCell<VecDeque<(ObjectId, Rc<[u8]>)>>,
+}
+
+fn open_store(folder: &Path, hash: Kind) -> anyhow::Result<gix::odb::Handle> {
+    let options = gix::odb::store::init::Options {
+        alloc_limit_bytes: Some(OBJECT_BYTES),
+        ..Default::default()
+    };
+    let store = gix::odb::at_opts(folder, hash, None, options);
+    let mut store = store.with_context(|| format!("cannot open {}", folder.display()))?;
+    // Neighbouring commits are deltas of one another, and a walk reads them in turn.
+    store.set_pack_cache(|| Box::new(StaticLinkedList::<64>::new(PACK_CACHE_BYTES)));
+    Ok(store)
+}
+
+impl Objects {
+    pub(super) fn open(folders: &ObjectFolders, hash: Kind) -> anyhow::Result<Self> {
+        let open = |folder: &PathBuf| open_store(folder, hash);
+        let mut quarantine = folders.quarantine.as_ref().map(open).transpose()?;
+        if let Some(quarantine) = &mut quarantine {
+            // Otherwise every old object would make the quarantine list its folder again.
+            quarantine.refresh_never();
+        }
+        Ok(Self {
+            quarantine,
+            stored: folders.stored.iter().map(open).collect::<anyhow::Result<_>>()?,
+            commit_graph: gix::commitgraph::at(&folders.info, hash, Some(OBJECT_BYTES)).ok(),
+            buffer: RefCell::default(),
+            trees: RefCell::default(),
+        })
+    }
+
+    /// The last store needs no asking, since it is where a missing object is looked for.
+    fn store_of(&self, id: ObjectId) -> anyhow::Result<&gix::odb::Handle> {
+        let (last, others) = self.stored.split_last().context("there is no folder of objects")?;
+        Ok(self.quarantine.iter().chain(others).find(|store| store.exists(&id)).unwrap_or(last))
+    }
+
+    fn try_read<'a>(
+        &self,
+        id: ObjectId,
+        buffer: &'a mut Vec<u8>,
+    ) -> anyhow::Result<Option<objs::Data<'a>>> {
+        self.store_of(id)?.try_find(&id, buffer).map_err(|error| {
+            anyhow!("cannot read object {id} (the limit is {OBJECT_BYTES} bytes): {error}")
+        })
+    }
+
+    fn read<'a>(&self, id: ObjectId, buffer: &'a mut Vec<u8>) -> anyhow::Result<objs::Data<'a>> {
+        self.try_read(id, buffer)?.with_context(|| format!("object {id} is missing"))
+    }
+
+    /// Whether the object is in the repository or in the push.
+    pub fn has(&self, id: ObjectId) -> bool {
+        self.quarantine.iter().chain(&self.stored).any(|store| store.exists(&id))
+    }
+
+    /// Whether the object came with the push, and the repository did not have it before.
+    pub fn is_new(&self, id: ObjectId) -> bool {
+        self.quarantine.as_ref().is_some_and(|quarantine| quarantine.exists(&id))
+            && !self.stored.iter().any(|store| store.exists(&id))
+    }
+
+    /// The commit that `id` is or tags. `None` if that is a tree or a blob.
+    pub fn peel(&self, mut id: ObjectId) -> anyhow::Result<Option<ObjectId>> {
+        let mut buffer: Vec<u8> = Vec::new();
+        for _ in 0..TAG_DEPTH {
+            let object = self.read(id, &mut buffer)?;
+            id = match object.kind {
+                objs::Kind::Commit => return Ok(Some(id)),
+                objs::Kind::Tree | objs::Kind::Blob => return Ok(None),
+                objs::Kind::Tag => objs::TagRefIter::from_bytes(object.data, id.kind())
+                    .target_id()
+                    .map_err(|error| anyhow!("cannot read tag {id}: {error}"))?,
+            };
+        }
+        bail!("tags are nested beyond the limit of {TAG_DEPTH}")
+    }
+
+    /// `None` if `id` is no commit, or is missing, as beyond the edge of a shallow clone.
+    pub fn commit(&self, id: ObjectId) -> anyhow::Result<Option<Commit>> {
+        let unreadable =
+            |error: &dyn std::fmt::Display| anyhow!("cannot read commit {id}: {error}");
+        if let Some(graph) = &self.commit_graph
+            && let Some(commit) = graph.commit_by_id(id)
+        {
+            let mut parents: Vec<ObjectId> = Vec::new();
+            for parent in commit.iter_parents() {
+                parents.push(graph.id_at(parent.map_err(|error| unreadable(&error))?).to_owned());
+            }
+            let time = commit.committer_timestamp().cast_signed();
+            return Ok(Some(Commit { tree: commit.root_tree_id().to_owned(), parents, time }));
+        }
+        let mut buffer = self.buffer.borrow_mut();
+        let object = self.try_read(id, &mut buffer)?;
+        let Some(fields) = object.and_then(|object| object.try_into_commit_iter()) else {
+            return Ok(None);
+        };
+        let mut commit = Commit { tree: id.kind().empty_tree(), parents: Vec::new(), time: 0 };
+        for field in fields {
+            match field.map_err(|error| unreadable(&error))? {
+                Token::Tree { id } => commit.tree = id,
+                Token::Parent { id } => commit.parents.push(id),
+                Token::Committer { signature } => {
+                    commit.time = signature.seconds();
+                    break;
+                }
+                _ => {}
+            }
+        }
+        Ok(Some(commit))
+    }
+
+    /// The name of a commit's author.
+    pub fn author(&self, id: ObjectId) -> anyhow::Result<String> {
+        let mut buffer: Vec<u8> = Vec::new();
+        let commit = self.read(id, &mut buffer)?.try_into_commit_iter();
+        let author = commit.and_then(|commit| commit.author().ok());
+        Ok(author.map(|author| author.name.to_string()).unwrap_or_default())
+    }
+
+    /// The content of a file. `None` if it is longer than `max_bytes`.
+    pub fn blob(&self, id: ObjectId, max_bytes: usize) -> anyhow::Result<Option<Vec<u8>>> {
+        let header = self.store_of(id)?.try_header(&id);
+        let header = header.map_err(|error| anyhow!("cannot read object {id}: {error}"))?;
+        if header.is_some_and(|header| header.size > max_bytes as u64) {
+            return Ok(None);
+        }
+        Ok(Some(self.read(id, &mut Vec::new())?.data.to_vec()))
+    }
+
+    /// A tree as git stores it.
+    pub(super) fn tree(&self, id: ObjectId) -> anyhow::Result<Rc<[u8]>> {
+        if id.is_empty_tree() {
+            return Ok(Rc::default());
+        }
+        let mut trees = self.trees.borrow_mut();
+        let position = trees.iter().position(|(kept, _)| *kept == id);
+        let bytes: Rc<[u8]> = match position.and_then(|position| trees.remove(position)) {
+            Some((_, bytes)) => bytes,
+            None => {
+                let mut buffer = self.buffer.borrow_mut();
+                let object = self.read(id, &mut buffer)?;
+                ensure!(object.kind == objs::Kind::Tree, "object {id} is not a tree");
+                object.data.into()
+            }
+        };
+        trees.push_front((id, Rc::clone(&bytes)));
+        trees.truncate(KEPT_TREES);
+        while trees.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() > KEPT_TREE_BYTES {
+            trees.pop_back();
+        }
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,181 @@
+//! One repository, and the questions that the rules ask of it.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+
+use anyhow::{Context, ensure};
+use gix::ObjectId;
+use gix::bstr::{BStr, BString};
+use gix::hash::Kind;
+
+use super::ancestry::{Ancestry, Graph, Walker};
+use super::objects::{Commit, ObjectFolders, Objects};
+use super::refs::Refs;
+use super::trees::{Change, Changes, Entry};
+
+/// How far back to look for the commit that wrote something, which is only for a message.
+const BLAME_COMMITS: usize = 1000;
+
+/// A repository that is only read. Its objects are opened when a rule first needs one.
+pub struct Repository {
+    /// Its refs, as they are before the push.
+    pub refs: Refs,
+    folders: ObjectFolders,
+    hash: Kind,
+    objects: OnceCell<Objects>,
+    graph: RefCell<Graph>,
+    /// By path, and then by commit.
+    entries: RefCell<HashMap<BString, HashMap<ObjectId, Option<Entry>>>>,
+}
+
+impl Repository {
+    /// Reads nothing yet.
+    pub fn new(refs: Refs, folders: ObjectFolders, hash: Kind) -> Self {
+        let (objects, graph, entries) = Default::default();
+        Self { refs, folders, hash, objects, graph, entries }
+    }
+
+    /// Its objects.
+    pub fn objects(&self) -> anyhow::Result<&Objects> {
+        if let Some(objects) = self.objects.get() {
+            return Ok(objects);
+        }
+        let opened = Objects::open(&self.folders, self.hash)?;
+        Ok(self.objects.get_or_init(|| opened))
+    }
+
+    /// A commit that must be there.
+    pub fn commit(&self, id: ObjectId) -> anyhow::Result<Commit> {
+        self.objects()?.commit(id)?.with_context(|| format!("commit {id} is missing"))
+    }
+
+    /// What a commit has at `path`. With no commit, or an object that is none, there is nothing.
+    pub fn entry(&self, commit: Option<ObjectId>, path: &BStr) -> anyhow::Result<Option<Entry>> {
+        let Some(commit) = commit else { return Ok(None) };
+        if let Some(known) = self.entries.borrow().get(path).and_then(|known| known.get(&commit)) {
+            return Ok(*known);
+        }
+        let objects = self.objects()?;
+        let entry = if path.is_empty() {
+            let top = objects.commit(commit)?.map(|commit| Entry::folder(commit.tree));
+            ensure!(top.is_some() || objects.has(commit), "object {commit} is missing");
+            top
+        } else {
+            objects.entry_at(self.entry(Some(commit), "".into())?, path)?
+        };
+        self.entries.borrow_mut().entry(path.to_owned()).or_default().insert(commit, entry);
+        Ok(entry)
+    }
+
+    /// What two commits have at `path`.
+    pub fn compare(
+        &self,
+        before: Option<ObjectId>,
+        after: Option<ObjectId>,
+        path: &BStr,
+    ) -> anyhow::Result<Change> {
+        Ok(Change { before: self.entry(before, path)?, after: self.entry(after, path)? })
+    }
+
+    /// The files at or beneath `path` that differ between two commits.
+    pub fn changed_files(
+        &self,
+        before: Option<ObjectId>,
+        after: Option<ObjectId>,
+        path: &BStr,
+    ) -> anyhow::Result<Changes> {
+        self.objects()?.changed_files(path, self.compare(before, after, path)?)
+    }
+
+    /// The files at or beneath `path` in which `commit` differs from every one of `others`. Their
+    /// older side is the first of those, or nothing if there are none.
+    pub fn files_unlike(
+        &self,
+        commit: ObjectId,
+        others: &[Option<ObjectId>],
+        path: &BStr,
+    ) -> anyhow::Result<Changes> {
+        let ours = self.entry(Some(commit), path)?;
+        let mut theirs: Vec<Option<Entry>> =
+            others.iter().map(|other| self.entry(*other, path)).collect::<anyhow::Result<_>>()?;
+        theirs.dedup();
+        if theirs.contains(&ours) {
+            return Ok(Changes::new());
+        }
+        let objects = self.objects()?;
+        let unlike =
+            |before: Option<Entry>| objects.changed_files(path, Change { before, after: ours });
+        let mut files = unlike(theirs.first().copied().flatten())?;
+        for other in theirs.into_iter().skip(1) {
+            let differing = unlike(other)?;
+            files.retain(|file, _| differing.contains_key(file));
+        }
+        Ok(files)
+    }
+
+    /// The commit in the history of `tip` that made `path` what it is there. If that is too far
+    /// back to be worth finding, it is `tip` itself.
+    pub fn last_change(&self, tip: ObjectId, path: &BStr) -> anyhow::Result<ObjectId> {
+        let (objects, wanted) = (self.objects()?, self.entry(Some(tip), path)?);
+        let mut commit = tip;
+        'older: for _ in 0..BLAME_COMMITS {
+            for parent in self.commit(commit)?.parents {
+                if objects.has(parent) && self.entry(Some(parent), path)? == wanted {
+                    commit = parent;
+                    continue 'older;
+                }
+            }
+            return Ok(commit);
+        }
+        Ok(tip)
+    }
+
+    fn walk<T>(
+        &self,
+        walk: impl FnOnce(&mut Walker<'_>) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        walk(&mut Walker { objects: self.objects()?, graph: &mut self.graph.borrow_mut() })
+    }
+
+    /// The newest commits that `commit` shares with `history`, newest first.
+    pub fn merge_bases(
+        &self,
+        history: &mut Ancestry,
+        commit: ObjectId,
+    ) -> anyhow::Result<Vec<ObjectId>> {
+        let mut bases = self.walk(|walker| history.merge_bases(walker, commit))?;
+        // A shallow clone may name a commit that it does not have.
+        let objects = self.objects()?;
+        bases.retain(|base| objects.has(*base));
+        Ok(bases)
+    }
+
+    /// The newest commit that two commits share.
+    pub fn merge_base(&self, one: ObjectId, other: ObjectId) -> anyhow::Result<Option<ObjectId>> {
+        Ok(self.merge_bases(&mut Ancestry::of(vec![other]), one)?.first().copied())
+    }
+
+    /// Whether `commit` is in `history`.
+    pub fn is_in(&self, history: &mut Ancestry, commit: ObjectId) -> anyhow::Result<bool> {
+        self.walk(|walker| history.contains(walker, commit))
+    }
+
+    /// As [`is_in`](Self::is_in), but cheaper, and it may say no where dates run backwards.
+    pub fn is_surely_in(&self, history: &mut Ancestry, commit: ObjectId) -> anyhow::Result<bool> {
+        self.walk(|walker| history.surely_contains(walker, commit))
+    }
+
+    /// Whether `commit` is `tip` or one of its ancestors.
+    pub fn contains(&self, tip: ObjectId, commit: ObjectId) -> anyhow::Result<bool> {
+        self.is_in(&mut Ancestry::of(vec![tip]), commit)
+    }
+
+    /// Every commit of `tip` that `history` lacks. Where dates run backwards there may be a few more.
+    pub fn commits_outside(
+        &self,
+        history: &mut Ancestry,
+        tip: ObjectId,
+    ) -> anyhow::Result<Vec<ObjectId>> {
+        self.walk(|walker| history.lacks(walker, tip))
+    }
+}

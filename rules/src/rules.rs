@@ -1,0 +1,78 @@
+//! Which rules are on. The server's settings and the rules file both come down to this.
+
+use std::time::Duration;
+
+use fence_common::limits::IDLE_AFTER_DEFAULT;
+use serde::Serialize;
+
+use crate::patterns::{Age, PathPattern, RefGlob};
+
+/// The rules of one repository. By default only marks guard anything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Rules {
+    /// Refs that need a token even before they have a mark.
+    pub guard_ref: Vec<RefGlob>,
+    /// Paths that need a token, on every branch.
+    pub guard_path: Vec<PathPattern>,
+    /// Folders in which no two migrations may have one number.
+    pub guard_numbers: Vec<PathPattern>,
+    /// Paths whose changes must form one line. They need a token too.
+    pub guard_serial: Vec<PathPattern>,
+    /// Branches that count like the default branch.
+    pub trunk: Vec<RefGlob>,
+    /// Whether dropping someone else's commits takes more than a token.
+    pub guard_history: bool,
+    /// How long after its last commit a branch stops counting as open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_after: Option<Age>,
+}
+
+impl Rules {
+    /// `idle-after`, or its default.
+    pub fn idle_after(&self) -> Duration {
+        self.idle_after.map_or(IDLE_AFTER_DEFAULT, |age| age.0)
+    }
+
+    /// The paths that need a token.
+    pub fn token_paths(&self) -> impl Iterator<Item = &PathPattern> + Clone {
+        self.guard_path.iter().chain(&self.guard_serial)
+    }
+
+    /// The paths that any rule is about.
+    pub fn all_paths(&self) -> impl Iterator<Item = &PathPattern> + Clone {
+        self.token_paths().chain(&self.guard_numbers)
+    }
+
+    /// Whether Unique or Serial is on, which judge even those who need no token.
+    pub fn orders_work(&self) -> bool {
+        !self.guard_numbers.is_empty() || !self.guard_serial.is_empty()
+    }
+
+    /// The sets of rules that a push must pass when a rules file adds to these, the server's.
+    ///
+    /// That is usually one set with the rules of both. But more trunks or a shorter `idle-after`
+    /// would loosen the server's rules, so then those are also applied by themselves.
+    pub fn with_file(&self, file: &Self) -> Vec<Self> {
+        fn union<T: Clone + PartialEq>(ours: &[T], theirs: &[T]) -> Vec<T> {
+            ours.iter()
+                .chain(theirs.iter().filter(|entry| !ours.contains(entry)))
+                .cloned()
+                .collect()
+        }
+        let both = Self {
+            guard_ref: union(&self.guard_ref, &file.guard_ref),
+            guard_path: union(&self.guard_path, &file.guard_path),
+            guard_numbers: union(&self.guard_numbers, &file.guard_numbers),
+            guard_serial: union(&self.guard_serial, &file.guard_serial),
+            trunk: union(&self.trunk, &file.trunk),
+            guard_history: self.guard_history || file.guard_history,
+            idle_after: file.idle_after.or(self.idle_after),
+        };
+        if both.trunk == self.trunk && both.idle_after() >= self.idle_after() {
+            vec![both]
+        } else {
+            vec![self.clone(), both]
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! The rules on histories that are built in place. The end-to-end tests show the same on real git.
+
+mod ancestry;
+mod oracle;
+mod pushes;
+mod world;

@@ -1,0 +1,333 @@
+//! `guard-numbers`: no update, by anyone, gives a trunk two migrations with one number.
+//!
+//! | Update | Result |
+//! |---|---|
+//! | Gives a trunk a number twice | Refused, whoever makes it |
+//! | Adds a number that a trunk or another open branch has under another name | Refused; exempt users and the forge are warned |
+//! | Edits, renames or removes a migration that a trunk has | Refused, unless the push names that trunk's tip; exempt users and the forge pass |
+//! | Brings in another branch's migrations unchanged, or renumbers an unmerged one | Passes |
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use fence_common::Refusal;
+use gix::ObjectId;
+use gix::bstr::{BStr, BString, ByteSlice};
+
+use crate::branches::{Branch, tips};
+use crate::faults::{behind, blame, quoted, tracking};
+use crate::migration::{Migration, Number};
+use crate::numbers::Folder;
+use crate::order::{Context, Findings};
+use crate::paths::moves_a_trunk;
+use crate::repo::{Changes, Listing, Repository, Update, branch_name};
+
+/// Each fault costs a search through history, and its reader needs only the first few.
+const FAULTS_PER_FOLDER: usize = 10;
+
+/// Judges what `update` does to the folder of migrations at `path`.
+pub fn judge(
+    context: &Context<'_>,
+    update: &Update,
+    path: &BStr,
+    findings: &mut Findings,
+) -> anyhow::Result<()> {
+    let Some(new) = update.new else { return Ok(()) };
+    let folder = Folder { branches: context.branches, path };
+    let judge = Judge { context, repository: context.branches.repository, folder, update, new };
+    if context.branches.is_trunk(&update.name) {
+        let duplicates = judge.duplicates_on_the_trunk()?;
+        if !duplicates.is_empty() {
+            findings.refusals.extend(judge.explain(&duplicates)?);
+            return Ok(());
+        }
+    }
+    // Telling own changes from unmerged ones takes a walk through the trunk's history. It can only
+    // take faults away, so a push that has none is spared it.
+    let mut faults = judge.faults(&judge.new_changes(false)?)?;
+    if !faults.is_empty() {
+        faults = judge.faults(&judge.new_changes(true)?)?;
+    }
+    for refusal in judge.explain(&faults)? {
+        context.object(refusal, findings);
+    }
+    Ok(())
+}
+
+enum Fault {
+    /// `ours` has the number of `theirs`, which `branch` has.
+    Taken { ours: Migration, theirs: Migration, branch: Branch },
+    /// `migration` is on `trunk`, and the update makes something else of it.
+    Altered { migration: Migration, trunk: Branch },
+}
+
+struct Judge<'a> {
+    context: &'a Context<'a>,
+    repository: &'a Repository,
+    folder: Folder<'a>,
+    update: &'a Update,
+    new: ObjectId,
+}
+
+fn by_number(migrations: Vec<Migration>) -> HashMap<Number, Vec<Migration>> {
+    let mut grouped: HashMap<Number, Vec<Migration>> = HashMap::new();
+    for migration in migrations.into_iter().filter(|migration| !migration.is_down()) {
+        let group = grouped.entry(migration.number.clone()).or_default();
+        if group.iter().all(|other| other.stem() != migration.stem()) {
+            group.push(migration);
+        }
+    }
+    grouped
+}
+
+impl Judge<'_> {
+    /// The ref that is being updated, as it will be.
+    fn itself(&self) -> Branch {
+        Branch { name: self.update.name.clone(), tip: self.new }
+    }
+
+    /// Numbers that the trunk would have more often than it had, and more than once. Old duplicates
+    /// may stay, since they may have been applied.
+    fn duplicates_on_the_trunk(&self) -> anyhow::Result<Vec<Fault>> {
+        let old = match self.update.old {
+            Some(old) => Some(old),
+            None => self.context.branches.fork(self.new)?.base(),
+        };
+        let mut groups: Vec<Vec<Migration>> =
+            by_number(self.folder.migrations(Some(self.new))?).into_values().collect();
+        groups.retain(|group| group.len() > 1);
+        groups.sort_by(|one, other| one[0].number.cmp(&other[0].number));
+        if groups.is_empty() {
+            return Ok(Vec::new());
+        }
+        let before = by_number(self.folder.migrations(old)?);
+        let mut faults: Vec<Fault> = Vec::new();
+        for mut group in groups {
+            let had = before.get(&group[0].number).map_or(&[][..], Vec::as_slice);
+            if group.len() > had.len() {
+                // What the trunk had already comes first, and the last is the one to renumber.
+                group.sort_by_key(|migration| had.iter().all(|old| old.stem() != migration.stem()));
+                let (theirs, ours) = (group[0].clone(), group[group.len() - 1].clone());
+                faults.push(Fault::Taken { ours, theirs, branch: self.itself() });
+            }
+        }
+        Ok(faults)
+    }
+
+    /// What the update changes in the folder, by migration. Changes that a branch already had are
+    /// left out, unless they now replace something else, as after a rebase that kept them.
+    fn new_changes(
+        &self,
+        only_unmerged: bool,
+    ) -> anyhow::Result<BTreeMap<BString, (Migration, Changes)>> {
+        let (branches, path) = (self.context.branches, self.folder.path);
+        let changes = if moves_a_trunk(branches, self.update) {
+            self.repository.changed_files(self.update.old, self.update.new, path)?
+        } else {
+            let had = branches.own_changes(self.update.old, path)?;
+            let mut changes = if only_unmerged {
+                branches.unmerged_changes(self.update.new, path)?
+            } else {
+                branches.own_changes(self.update.new, path)?
+            };
+            changes.retain(|file, change| had.get(file) != Some(change));
+            changes
+        };
+        let mut grouped: BTreeMap<BString, (Migration, Changes)> = BTreeMap::new();
+        for (file, change) in changes {
+            if let Some(migration) = self.folder.migration_of(file.as_bstr()) {
+                let (_, files) =
+                    grouped.entry(migration.name.clone()).or_insert((migration, Changes::new()));
+                files.insert(file, change);
+            }
+        }
+        Ok(grouped)
+    }
+
+    fn faults(
+        &self,
+        changes: &BTreeMap<BString, (Migration, Changes)>,
+    ) -> anyhow::Result<Vec<Fault>> {
+        if changes.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut faults: Vec<Fault> = Vec::new();
+        let mut added: Vec<&Migration> = Vec::new();
+        let (old, new) =
+            (self.folder.listing(self.update.old)?, self.folder.listing(self.update.new)?);
+        let mut trunks: Vec<(&Branch, Listing)> = Vec::new();
+        for trunk in &self.context.branches.trunks {
+            trunks.push((trunk, self.folder.listing(Some(trunk.tip))?));
+        }
+        for (name, (migration, _)) in changes {
+            let having: Vec<&(&Branch, Listing)> =
+                trunks.iter().filter(|(_, listing)| listing.contains_key(name)).collect();
+            if having.iter().any(|(_, listing)| listing.get(name) == new.get(name)) {
+                continue;
+            }
+            let is_overruled =
+                having.iter().any(|(trunk, _)| self.context.discards.contains(&trunk.tip));
+            match having.first() {
+                None if new.contains_key(name) && !old.contains_key(name) => added.push(migration),
+                Some((trunk, _)) if !is_overruled && self.context.pusher.needs_tokens() => {
+                    faults.push(Fault::Altered {
+                        migration: migration.clone(),
+                        trunk: (*trunk).clone(),
+                    });
+                }
+                _ => {}
+            }
+        }
+        faults.extend(self.taken_numbers(&added, changes)?);
+        let mut kept: Vec<Fault> = Vec::new();
+        for fault in faults {
+            let (Fault::Taken { ours: migration, .. } | Fault::Altered { migration, .. }) = &fault;
+            if kept.len() < FAULTS_PER_FOLDER && !self.is_brought_in(&changes[&migration.name].1)? {
+                kept.push(fault);
+            }
+        }
+        Ok(kept)
+    }
+
+    /// Which of `added` have a number that a trunk, this branch or another open branch has.
+    fn taken_numbers(
+        &self,
+        added: &[&Migration],
+        changes: &BTreeMap<BString, (Migration, Changes)>,
+    ) -> anyhow::Result<Vec<Fault>> {
+        if added.is_empty() {
+            return Ok(Vec::new());
+        }
+        let wanted: HashSet<&Number> = added.iter().map(|migration| &migration.number).collect();
+        let itself = self.itself();
+        let mut certain: Vec<(&Branch, Migration)> = Vec::new();
+        for branch in self.context.branches.trunks.iter().chain([&itself]) {
+            let mut migrations = self.folder.migrations(Some(branch.tip))?;
+            // A trunk's migration that this update renames is judged as that, and not as a rival.
+            migrations.retain(|migration| {
+                wanted.contains(&migration.number)
+                    && (*branch == itself || !changes.contains_key(&migration.name))
+            });
+            certain.extend(migrations.into_iter().map(|migration| (branch, migration)));
+        }
+        let mut pending = self.folder.beyond_the_trunk(self.context.rivals(self.update)?)?;
+        pending.retain(|(_, migration)| wanted.contains(&migration.number));
+        let mut faults: Vec<Fault> = Vec::new();
+        for ours in added {
+            let is_rival = |(_, theirs): &&(&Branch, Migration)| theirs.conflicts_with(ours);
+            let mut rival = certain.iter().find(is_rival);
+            for candidate in pending.iter().filter(is_rival) {
+                if rival.is_none() && self.folder.is_unmerged(candidate.0, &candidate.1)? {
+                    rival = Some(candidate);
+                }
+            }
+            if let Some((branch, theirs)) = rival {
+                faults.push(Fault::Taken {
+                    ours: (*ours).clone(),
+                    theirs: theirs.clone(),
+                    branch: (*branch).clone(),
+                });
+            }
+        }
+        Ok(faults)
+    }
+
+    /// Whether another branch already makes just these changes, and so was judged for them. What is
+    /// only proposed for merging is judged in full, since its branch may never have met the hook.
+    fn is_brought_in(&self, changes: &Changes) -> anyhow::Result<bool> {
+        if branch_name(&self.update.name).is_none() {
+            return Ok(false);
+        }
+        let branches = self.context.branches;
+        let mut sources = branches.merge_bases(tips(branches.others()?), self.new)?;
+        sources.extend(tips(branches.active()?));
+        for source in sources.into_iter().filter(|source| Some(*source) != self.update.old) {
+            let theirs = branches.own_changes(Some(source), self.folder.path)?;
+            if changes.iter().all(|(file, change)| theirs.get(file) == Some(change)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Gives each fault a free number of its own, so that all can be mended at once.
+    fn explain(&self, faults: &[Fault]) -> anyhow::Result<Vec<Refusal>> {
+        if faults.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut commits = tips(self.context.incoming);
+        commits.push(self.new);
+        let mut highest = self.folder.highest(&commits)?;
+        let mut refusals: Vec<Refusal> = Vec::new();
+        for fault in faults.iter().take(FAULTS_PER_FOLDER) {
+            let (Fault::Taken { ours: migration, .. } | Fault::Altered { migration, .. }) = fault;
+            let free = highest.as_ref().unwrap_or(migration).next_number(self.context.branches.now);
+            highest = Migration::named(migration.renumbered(free.as_bstr()).as_bstr());
+            refusals.push(match fault {
+                Fault::Taken { ours, theirs, branch } => {
+                    self.taken(ours, theirs, branch, free.as_bstr())?
+                }
+                Fault::Altered { migration, trunk } => {
+                    self.altered(migration, trunk, free.as_bstr())?
+                }
+            });
+        }
+        Ok(refusals)
+    }
+
+    fn taken(
+        &self,
+        ours: &Migration,
+        theirs: &Migration,
+        branch: &Branch,
+        free: &BStr,
+    ) -> anyhow::Result<Refusal> {
+        let their_path = self.folder.path_of(theirs);
+        let who = blame(self.repository, branch.tip, their_path.as_bstr())?;
+        let commit = self.repository.last_change(branch.tip, their_path.as_bstr())?;
+        let owner =
+            if branch_name(&branch.name).is_some() { branch.short_name() } else { "this work" };
+        let cause = format!(
+            "{} has the number {}, which {owner} already has as {} ({who}); the next free number is {free}",
+            self.folder.path_of(ours),
+            ours.spelt_number(),
+            theirs.name,
+        );
+        let remedy = format!(
+            "Read that migration: `git fetch origin`, then `git show {}`. If yours is still needed, \
+             rename it to {}, along with its other files, and make it fit after that one. Then \
+             commit, and push {}.",
+            commit.to_hex_with_len(12),
+            ours.renumbered(free),
+            if self.context.pusher.is_forge_made {
+                "its branch before you merge again"
+            } else {
+                "again"
+            },
+        );
+        Ok(behind(self.folder.path, cause, remedy))
+    }
+
+    fn altered(
+        &self,
+        migration: &Migration,
+        trunk: &Branch,
+        free: &BStr,
+    ) -> anyhow::Result<Refusal> {
+        let path = self.folder.path_of(migration);
+        let who = blame(self.repository, trunk.tip, path.as_bstr())?;
+        let cause = format!(
+            "{path} has landed on {} ({who}), and this would edit, rename or remove it; the next \
+             free number is {free}",
+            trunk.short_name()
+        );
+        let remedy = format!(
+            "A migration that has landed may have been applied, so it must stay as it is. If your \
+             change is still needed, put it in a new migration numbered {free}. Then run \
+             `git fetch origin` and `git restore --staged --worktree --source={} -- {}`, commit, \
+             and push again.",
+            tracking(trunk),
+            quoted(&path),
+        );
+        Ok(behind(self.folder.path, cause, remedy))
+    }
+}
