@@ -44,6 +44,7 @@ mod upgrade;
 mod forges {
     mod forgejo;
     mod ghes;
+    mod gitaly;
     mod gitea;
     mod gitlab;
     mod gitolite;

@@ -6,6 +6,7 @@ pub mod browser;
 pub mod database;
 pub mod faults;
 pub mod git;
+pub mod gitaly;
 pub mod gitea;
 pub mod http;
 pub mod issuer;
