@@ -20,7 +20,7 @@ TARGET
   --gitolite                  run as the hosting user
   --ghes OUT_DIR              write the files to upload to GitHub Enterprise Server
   --demo                      replay a lost update, then fence it, in a temporary folder
-  --package OUT.tar.gz        make a tarball that installs without a compiler
+  --package OUT.tar.gz        make a tarball that installs without a compiler, and OUT.deb
 
 OPTIONS
   --issuer URL                check each token and its proof with this issuer
@@ -120,13 +120,22 @@ make_package() {
     trap 'rm -rf "$stage"' EXIT
     mkdir "$stage/git-fence" "$stage/git-fence/bin"
     for program in $PROGRAMS; do cp "$built/$program" "$stage/git-fence/bin/"; done
-    for item in install.sh README.md LICENSE-MIT LICENSE-APACHE demo docs systemd; do
+    for item in install.sh README.md LICENSE-MIT LICENSE-APACHE demo docs packaging systemd; do
         cp -R "$here/$item" "$stage/git-fence/"
     done
     chmod -R u+w,go-w,a+rX "$stage/git-fence"
     tar -czf "$stage/package.tar.gz" -C "$stage" --owner=0 --group=0 git-fence
     cp "$stage/package.tar.gz" "$package"
     say "done: write $package. On the server, unpack it and run git-fence/install.sh."
+
+    deb=${package%.tar.gz}
+    deb=${deb%.tgz}.deb
+    if command -v dpkg-deb >/dev/null; then
+        sh "$here/packaging/deb.sh" "$built" "$deb" || die "cannot make $deb"
+        say "done: write $deb. Install it with dpkg -i, then run fence-hook install with a target."
+    else
+        say "warning: $deb was not made, because dpkg-deb is not on PATH"
+    fi
 }
 
 if [ "$(id -u)" = 0 ]; then prefix=/usr/local; else prefix=${HOME:-}/.local; fi

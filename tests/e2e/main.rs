@@ -15,6 +15,7 @@ macro_rules! snapshot {
 }
 
 mod admin {
+    mod debian;
     mod doctor;
     mod install;
     mod marks;
@@ -44,6 +45,7 @@ mod upgrade;
 mod forges {
     mod forgejo;
     mod ghes;
+    mod ghes_names;
     mod gitaly;
     mod gitea;
     mod gitlab;

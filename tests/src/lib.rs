@@ -4,6 +4,7 @@
 pub mod agent;
 pub mod browser;
 pub mod database;
+pub mod debian;
 pub mod faults;
 pub mod git;
 pub mod gitaly;

@@ -1,13 +1,18 @@
 use fence_tests::sandbox::outer_command;
-use fence_tests::{Remote, Run, project_root};
+use fence_tests::{Remote, Run, Sandbox, project_root};
 
-/// This one builds the static release programs, as a user's first `install.sh` does.
+/// Writes `out.tar.gz` and `out.deb`. It builds the static release programs, as a user's first
+/// `install.sh` does.
+pub fn make_packages(sandbox: &Sandbox) {
+    let mut package = outer_command(project_root().join("install.sh"));
+    package.env_remove("FENCE_BIN_DIR").arg("--package").arg(sandbox.path("out.tar.gz")).run().ok();
+}
+
 #[test]
 fn the_tarball_installs_without_cargo_and_its_hook_needs_no_libc() {
     let remote = Remote::plain(&[]);
     let sandbox = &remote.sandbox;
-    let mut package = outer_command(project_root().join("install.sh"));
-    package.env_remove("FENCE_BIN_DIR").arg("--package").arg(sandbox.path("out.tar.gz")).run().ok();
+    make_packages(sandbox);
     let script = "
         tar -xzf out.tar.gz
         test -f git-fence/systemd/fence-issuer.service
