@@ -29,10 +29,15 @@ OPTIONS
   --scope NAME                a bare repository's scope (default: its folder name)
   --guard-ref GLOB            demand a token for these refs from the start
   --guard-path PATH           demand a token for changes to this path, on every branch
+  --guard-numbers PATH        keep two migrations with one number out of this folder
+  --guard-serial PATH         demand a token for this path, and that changes to it form one line
+  --idle-after AGE            when a branch stops counting as open for those two (default: 14d)
+  --repo-rules                also apply each repository's own .git-fence.toml
   --trunk GLOB                treat these branches like the default branch
   --guard-history             refuse to drop other people's commits
   --marks file|none           none: for servers with no lasting or shared disk
   --agent-user GLOB           accounts that are never exempt
+  --agent-merges              let those accounts merge through the forge
   --exempt-user GLOB          accounts that the fence lets through
   --warn, --enforce           only log what would be refused; end that
   --state DIR                 where a forge's settings and marks go

@@ -45,17 +45,15 @@ provide_gitaly() (
     from_debian /usr/lib/postgresql:postgresql \
         /usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring
     home=$FENCE_TEST_TOOLS/gitaly
-    FENCE_TEST_TOOLS=$home
     # This Gitaly wants git 2.42 or later, and its hooks reject a state that git 2.54 added.
-    from_conda_forge git git=2.47
-    from_conda_forge grpcurl grpcurl
+    from_conda_forge git git=2.47 "$home"
+    from_conda_forge grpcurl grpcurl "$home"
     [ ! -e "$home/bin" ] || exit 0
 
     echo "Building Gitaly. It takes several minutes, once."
     work=$(mktemp -d "$home/build.XXXXXX")
     trap 'rm -rf "$work"' EXIT
-    FENCE_TEST_TOOLS=$work
-    from_conda_forge go go-nocgo=1.26
+    from_conda_forge go go-nocgo=1.26 "$work"
     unpack_gitaly_sources
     build_gitaly
     cp "$work/root/usr/bin/gitlab-shell" "$work/bin/"

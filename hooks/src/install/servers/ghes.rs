@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, ensure};
+use fence_common::disk;
 
+use super::ghes_names;
 use crate::forge::Forge;
 use crate::install::archive::Archive;
 use crate::settings::{MarksMode, Settings};
@@ -56,6 +58,7 @@ pub fn environment(
             archive.copy(&from, &to, 0o644).context("the settings name a file for the chroot")?;
         }
     }
+    ghes_names::add_to(&mut archive, disk::parent_of(settings_file))?;
     let certificates = Path::new(SYSTEM_CERTIFICATES);
     if certificates.is_file() {
         archive.copy(certificates, certificates, 0o644)?;

@@ -2,6 +2,7 @@
 
 pub mod bare;
 pub mod ghes;
+mod ghes_names;
 mod gitea;
 mod gitea_ini;
 pub mod gitlab;
