@@ -156,6 +156,20 @@ pub const MCP_WAIT: Duration = Duration::from_secs(45);
 pub const SHARED_FILE_BYTES: usize = 64 * MIB;
 /// Files, commits or versions in one list of `show`.
 pub const SHOWN_ENTRIES: usize = 20;
+/// The diff of the changes that a holder has missed. It must fit in a harness's context.
+pub const DIFF_BYTES: usize = 4500;
+/// The missed changes that a work tree remembers, counted by branch and path.
+pub const MISSED_CHANGES: usize = 200;
+/// The files that one such change names.
+pub const MISSED_FILES: usize = 100;
+/// The paths for which a holder remembers what it was shown.
+pub const SIGHTS: usize = 256;
+/// The versions of files on open branches that it remembers for each.
+pub const SIGHT_VERSIONS: usize = 10_000;
+/// How far back in HEAD's reflog local work is looked for.
+pub const REFLOG_ENTRIES: usize = 500;
+/// The branches checked out there on which it is looked for.
+pub const LOCAL_BRANCHES: usize = 20;
 /// The longest pause between two renewals by `git fence run`.
 pub const RUN_RENEWS_WITHIN: Duration = Duration::from_secs(5);
 /// From SIGTERM to SIGKILL, for a command whose grant is lost.

@@ -86,7 +86,7 @@ impl Ran {
     /// Failed with this code, and mentioned no other.
     #[track_caller]
     pub fn refused(&self, code: &str) -> &Self {
-        for other in ["INVALID", "FENCED", "HELD", "UNAVAILABLE", "NO-LEASE", "DENIED"] {
+        for other in ["INVALID", "FENCED", "HELD", "UNAVAILABLE", "NO-LEASE", "DENIED", "BEHIND"] {
             if other != code {
                 self.omits(&format!("{other}: "));
             }

@@ -9,7 +9,7 @@ use super::file;
 use crate::harness::{handle, setup};
 #[cfg(feature = "database")]
 use crate::ops::db;
-use crate::ops::{acquire, push, release, run, show, timeline};
+use crate::ops::{acquire, check, push, release, review, run, show, timeline};
 
 /// Take turns on a shared repository, and be told when your turn is over.
 #[derive(Parser)]
@@ -17,7 +17,7 @@ use crate::ops::{acquire, push, release, run, show, timeline};
     name = "git-fence",
     version,
     after_help = "\
-Exit codes: 2 INVALID, 3 FENCED, 4 HELD, 5 UNAVAILABLE, 6 NO-LEASE, 7 DENIED, 1 anything else.
+Exit codes: 2 INVALID, 3 FENCED, 4 HELD, 5 UNAVAILABLE, 6 NO-LEASE, 7 DENIED, 8 BEHIND, 1 anything else.
 Settings: FENCE_ISSUER or fence.issuer, FENCE_KEY_FILE or fence.keyFile, FENCE_CA_FILE or fence.caFile, fence.scope."
 )]
 pub struct Cli {
@@ -33,12 +33,18 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Find migration folders and lock files, and write the rules file
+    Init,
     /// Take resources and the current branch, and show what is there now
     Acquire(acquire::Args),
     /// Show what is there now, and who put it there
     Show(show::Args),
     /// Push a branch under your grant, without dropping anyone's commits
     Push(push::Args),
+    /// Confirm that you have read the changes that your work missed
+    Reviewed(review::Args),
+    /// Judge a commit by the rules file, with no issuer. For CI and merge queues
+    Check(check::Args),
     /// Run a command under a grant, and stop it if the grant is lost
     Run(run::Args),
     /// Extend your lease

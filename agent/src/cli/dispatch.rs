@@ -10,16 +10,19 @@ use crate::harness::{default_holder, setup};
 #[cfg(feature = "database")]
 use crate::ops::db;
 use crate::ops::report::Report;
-use crate::ops::{acquire, push, release, run, show, status, timeline};
+use crate::ops::{acquire, check, init, push, release, review, run, show, status, timeline};
 use crate::session::Session;
 
 pub fn dispatch(cli: &Cli) -> anyhow::Result<Report> {
     let session =
         || Session::open(Path::new("."), &cli.holder.clone().unwrap_or_else(default_holder));
     match &cli.command {
+        Command::Init => init::run(&session()?.tree),
         Command::Acquire(args) => acquire::run(&session()?, args),
         Command::Show(args) => show::run(&session()?, args),
         Command::Push(args) => push::run(&session()?, args),
+        Command::Reviewed(args) => review::confirm(&session()?, args),
+        Command::Check(args) => check::run(&session()?.tree, args),
         Command::Run(args) => run::run(&session()?, args),
         Command::Renew { ttl } => status::renew(&session()?, *ttl),
         Command::Release(args) => release::run(&session()?, args),

@@ -8,7 +8,7 @@ use fence_common::text::first_line;
 use super::work_tree::{WorkTree, short_name};
 
 pub struct Remote<'a> {
-    tree: &'a WorkTree,
+    pub tree: &'a WorkTree,
     pub name: String,
     /// Where pushes go, which is what must be read.
     address: String,
@@ -64,6 +64,16 @@ impl<'a> Remote<'a> {
 
     /// Every branch, even in a single-branch clone: another's work may be on any of them.
     pub fn fetch(&self) -> Result<(), Refusal> {
+        self.fetch_with(&[])
+    }
+
+    /// As [`fetch`](Self::fetch), and a shallow clone also gets the history that it lacks.
+    pub fn fetch_whole_history(&self) -> Result<(), Refusal> {
+        let is_shallow = self.tree.lookup(&["rev-parse", "--is-shallow-repository"]);
+        self.fetch_with(if is_shallow.as_deref() == Some("true") { &["--unshallow"] } else { &[] })
+    }
+
+    fn fetch_with(&self, more_flags: &[&str]) -> Result<(), Refusal> {
         let refspec = format!("+refs/heads/*:refs/remotes/{}/*", self.name);
         let flags = [
             "--quiet",
@@ -74,7 +84,9 @@ impl<'a> Remote<'a> {
             "--no-recurse-submodules",
         ];
         let fetch = || {
-            self.tree.output(&[&["fetch"][..], &flags, &["--", &self.address, &refspec]].concat())
+            self.tree.output(
+                &[&["fetch"][..], &flags, more_flags, &["--", &self.address, &refspec]].concat(),
+            )
         };
         // Once more, since another holder's fetch in this work tree may have had a ref locked.
         fetch().or_else(|_| fetch()).map(drop).map_err(|error| self.unreachable(&error))

@@ -1,11 +1,13 @@
 //! What is there now and who put it there. This is what an agent must read before it plans.
 
 use fence_common::Resource;
-use fence_common::limits::SHOWN_ENTRIES;
+use fence_common::limits::{MISSED_FILES, SHOWN_ENTRIES};
 use fence_common::text::clipped;
+use fence_rules::bstr::ByteSlice;
 
 use super::remote::{Heads, Remote};
 use super::section::{Commit, Section};
+use super::snapshot::Snapshot;
 use super::work_tree::{WorkTree, short_id, short_name};
 
 const LATEST_COMMITS: usize = 3;
@@ -16,15 +18,16 @@ pub struct RemoteState<'a> {
     pub tree: &'a WorkTree,
     pub remote: &'a Remote<'a>,
     pub heads: &'a Heads,
+    pub snapshot: &'a Snapshot,
 }
 
 impl RemoteState<'_> {
-    /// The commits of `branches` that `not_in` lack, and that change `path` if one is given.
+    /// The commits of `branches` that `not_in` lack, and that change one of `paths` if there are any.
     fn log(
         &self,
         branches: &[&String],
         not_in: &[&String],
-        path: Option<&Resource>,
+        paths: &[&str],
         most: usize,
     ) -> anyhow::Result<Vec<Commit>> {
         let tips = branches.iter().map(|branch| format!("{}\n", self.remote.tracking(branch)));
@@ -46,7 +49,7 @@ impl RemoteState<'_> {
             "--format=%x00%H%x00%S%x00%an%x00%ct%x00%s%x00",
             "--",
         ]);
-        arguments.extend(path.map(Resource::as_str));
+        arguments.extend(paths);
         let output = if branches.is_empty() {
             String::new()
         } else {
@@ -91,7 +94,7 @@ impl RemoteState<'_> {
                 .filter(|(name, _)| !branches.contains(name))
                 .map(|(_, tip)| *tip)
                 .collect();
-            section.commits = self.log(&branches, &merged, None, LATEST_COMMITS)?;
+            section.commits = self.log(&branches, &merged, &[], LATEST_COMMITS)?;
             return Ok(vec![section]);
         }
         let mut sections: Vec<Section> = Vec::new();
@@ -109,11 +112,18 @@ impl RemoteState<'_> {
             let files = self.tree.output(&list)?.lines().map(str::to_owned).collect();
             let mut section =
                 Section::listing(format!("{resource} on {}", short_name(name)), files);
-            section.commits = self.log(&[name], &[], Some(resource), LATEST_COMMITS)?;
+            section.commits = self.log(&[name], &[], &[resource.as_str()], LATEST_COMMITS)?;
             sections.push(section);
         }
         let merged: Vec<&String> = trunk.iter().map(|(_, tip)| *tip).collect();
-        let commits = self.log(&branches, &merged, Some(resource), SHOWN_ENTRIES)?;
+        // A clone that the rules cannot read, such as one without trees, is shown every branch.
+        let commits = match self.open_under(resource) {
+            Ok((open, files)) => {
+                let files: Vec<&str> = files.iter().map(String::as_str).collect();
+                self.log(&Vec::from_iter(&open), &merged, &files, SHOWN_ENTRIES)?
+            }
+            Err(_) => self.log(&branches, &merged, &[resource.as_str()], SHOWN_ENTRIES)?,
+        };
         sections.push(Section {
             title: format!("{resource} on unmerged branches"),
             commits,
@@ -122,10 +132,24 @@ impl RemoteState<'_> {
         Ok(sections)
     }
 
+    /// The branches that are open under `path`, and the files of their unmerged changes. A branch
+    /// that was squashed or rebased into a trunk still has its commits, but it is not among them.
+    fn open_under(&self, path: &Resource) -> anyhow::Result<(Vec<String>, Vec<String>)> {
+        let (mut names, mut files): (Vec<String>, Vec<String>) = Default::default();
+        for (branch, changes) in self.snapshot.branches()?.open_under(path.to_ref().as_bstr())? {
+            names.push(branch.name.to_string());
+            files.extend(changes.keys().map(ToString::to_string));
+        }
+        if files.len() > MISSED_FILES {
+            files = vec![path.to_string()];
+        }
+        Ok((names, files))
+    }
+
     /// What others have done to `resource` since the remote had the tips `known`.
     pub fn changed(&self, resource: &Resource, known: &[&String]) -> anyhow::Result<Section> {
-        let path = Some(resource).filter(|resource| !resource.is_ref());
-        let commits = self.log(&self.branches_in(resource), known, path, SHOWN_ENTRIES)?;
+        let paths: &[&str] = if resource.is_ref() { &[] } else { &[resource.as_str()] };
+        let commits = self.log(&self.branches_in(resource), known, paths, SHOWN_ENTRIES)?;
         Ok(Section {
             title: format!("Changed in {resource} since you last acquired"),
             commits,

@@ -4,6 +4,9 @@ use fence_common::{Code, Proof, Refusal};
 
 use super::work_tree::{WorkTree, start};
 
+const ACQUIRE_WHAT_IT_NAMES: &str = "Run `git fence acquire` with what it names, and read what that \
+    prints. A scope is set with `git config fence.scope`.";
+
 /// One branch's move, from the tip that it must still be at.
 pub struct Move<'a> {
     pub remote: &'a str,
@@ -88,16 +91,19 @@ impl PushOutput {
 
     /// The hook's refusal, rebuilt from its text.
     pub fn refusal(&self) -> Option<Refusal> {
-        let lines = self.lines();
+        let lines: Vec<String> = self.server_lines().collect();
         lines.iter().enumerate().find_map(|(index, line)| {
             let mut refusal = Refusal::from_first_line(line)?;
             let details = lines[index + 1..].iter().map_while(|line| line.strip_prefix("  "));
             refusal.details = details.map(str::to_owned).collect();
-            refusal.remedy = (refusal.code == Code::NoLease).then(|| {
-                "Run `git fence acquire` with what it names, and read what that prints. A scope is \
-                 set with `git config fence.scope`."
-                    .into()
-            });
+            refusal.remedy = match refusal.code {
+                Code::NoLease => Some(ACQUIRE_WHAT_IT_NAMES.into()),
+                Code::Behind | Code::Denied | Code::Invalid => {
+                    // The server's own advice is the line after the details.
+                    lines.get(index + 1 + refusal.details.len()).cloned()
+                }
+                _ => None,
+            };
             Some(refusal)
         })
     }

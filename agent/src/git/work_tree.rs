@@ -5,6 +5,7 @@ use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, bail};
 use fence_common::Resource;
+use fence_rules::ObjectId;
 
 #[derive(Clone, Debug)]
 pub struct WorkTree {
@@ -58,6 +59,14 @@ impl WorkTree {
             "refs/heads/.invalid" => self.lookup(&["symbolic-ref", "--quiet", "HEAD"]),
             branch => Some(branch.to_owned()),
         }
+    }
+
+    /// The commit that a branch, a tag or any other revision stands for.
+    pub fn commit_id(&self, revision: &str) -> Option<ObjectId> {
+        let commit = format!("{revision}^{{commit}}");
+        self.lookup(&["rev-parse", "--verify", "--quiet", "--end-of-options", &commit])?
+            .parse()
+            .ok()
     }
 
     pub fn contains(&self, tip: &str, commit: &str) -> bool {

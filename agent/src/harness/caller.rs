@@ -11,7 +11,8 @@ use fence_common::process::Stat;
 
 use crate::git::WorkTree;
 use crate::session::Session;
-use crate::session::holding::{create_private, state_folder};
+use crate::session::holding::state_folder;
+use crate::session::stored::create_private;
 
 /// What may stand between a harness and us.
 const GO_BETWEENS: [&str; 7] = ["sh", "bash", "dash", "zsh", "fish", "env", "git"];

@@ -11,8 +11,10 @@ use super::reads::Reads;
 use super::shell::{self, Effects};
 use super::{caller, default_holder, force};
 use crate::git::WorkTree;
-use crate::ops::{report, status};
+use crate::ops::{report, review, status};
 use crate::session::holding::{Held, Holding};
+use crate::session::stored::Stored;
+use crate::session::unreviewed::Unreviewed;
 use crate::session::{Session, code_of};
 
 const NO_FORCE: &str = "Forced pushes are not allowed here, because they can destroy another agent's work unseen. \
@@ -95,6 +97,24 @@ fn tell_once(session: &Session, event: &Event) -> anyhow::Result<Verdict> {
             })?;
             Ok(Verdict::Tell(fenced.refusal.to_string()))
         }
+        _ => show_missed_changes_once(session, event),
+    }
+}
+
+/// An agent can send the output of `acquire` to /dev/null. What a hook says, it cannot.
+fn show_missed_changes_once(session: &Session, event: &Event) -> anyhow::Result<Verdict> {
+    let tree = &session.tree;
+    let unreviewed = Unreviewed::of(tree)?;
+    if unreviewed.changes.is_empty() || unreviewed.is_told || event.is_mute {
+        return Ok(Verdict::Pass);
+    }
+    Unreviewed::update(&Unreviewed::path(tree), |stored| {
+        stored.is_told |= stored.id() == unreviewed.id()
+    })?;
+    let has_read_them =
+        event.output.as_ref().is_some_and(|output| output.contains(&unreviewed.id()));
+    match unreviewed.refusal(tree) {
+        Some(refusal) if !has_read_them => Ok(Verdict::Tell(refusal.to_string())),
         _ => Ok(Verdict::Pass),
     }
 }
@@ -147,6 +167,11 @@ impl Tool<'_> {
             holding.fenced.filter(|fenced| !self.writes_in(&fenced.resources).is_empty())
         {
             return Ok(Verdict::Deny(fenced.refusal.to_string()));
+        }
+        if self.pushes
+            && let Some(refusal) = review::on_plain_push(session)?
+        {
+            return Ok(Verdict::Deny(refusal.to_string()));
         }
         let reads = Reads::of(session, self.event.agent.as_deref());
         match self

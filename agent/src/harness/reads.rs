@@ -9,7 +9,7 @@ use fence_common::marks::file_name;
 use crate::git::resolved;
 use crate::ops::files::{self, Version};
 use crate::session::Session;
-use crate::session::holding::create_private;
+use crate::session::stored::create_private;
 
 const FOLDER: &str = "reads-1";
 

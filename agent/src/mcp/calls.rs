@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::git::{WorkTree, resolved};
 use crate::harness::{caller, default_holder};
 use crate::ops::files::{self, Version};
-use crate::ops::{acquire, push, release, show, status};
+use crate::ops::{acquire, push, release, review, show, status};
 use crate::session::Session;
 
 #[derive(Deserialize)]
@@ -38,6 +38,9 @@ enum Call {
     Push {
         branch: Option<String>,
         discard: Option<String>,
+    },
+    Reviewed {
+        id: Option<String>,
     },
     ReadFile {
         path: PathBuf,
@@ -88,6 +91,7 @@ pub fn carry_out(holder: Option<String>, request: Value) -> anyhow::Result<Strin
         Call::Push { branch, discard } => {
             push::run(&session, &push::Args { branch, discard, ..push::Args::default() })
         }
+        Call::Reviewed { id } => review::confirm(&session, &review::Args { id }),
         Call::ReadFile { path } => {
             let content = files::read(&inside(&session.tree, &path)?)?;
             let Version(sha256) = Version::of(content.as_deref());

@@ -49,6 +49,13 @@ pub fn tools() -> Vec<Tool> {
         ),
         tool("push", "Push a branch under your grant. It never needs force.", &[], push),
         tool(
+            "reviewed",
+            "After BEHIND, confirm that you have read the changes that your work missed, and have \
+             made it fit after them.",
+            &[],
+            json!({"id": text("The id after the changes. Leave it out to see them again")}),
+        ),
+        tool(
             "read_file",
             "Read a shared file, with the sha256 that write_file needs.",
             &["path"],

@@ -11,22 +11,24 @@ use fence_common::wire::{self, Grant};
 use fence_common::{Code, Refusal, RequestId, Resource};
 use serde_json::json;
 
+use super::after_fenced::{self, Outcome};
 use super::report::{Report, note};
-use super::show;
+use super::review;
+use super::show::Present;
 use crate::git::remote::{Heads, Remote};
 use crate::git::remote_state::RemoteState;
-use crate::git::section::{self, Section};
+use crate::git::section::Section;
+use crate::git::snapshot::Snapshot;
 use crate::session::Session;
 use crate::session::config::Config;
 use crate::session::holding::{Branch, Held, Holding, Position};
+use crate::session::unreviewed::Unreviewed;
 
 /// The tips of all branches at the last acquire, one to a line. It is only ever a hint.
 const SEEN_FILE: &str = "seen";
 /// How many earlier tokens of one grant are remembered as its own.
 const WIDENINGS: usize = 256;
 
-const PLAN_IS_VOID: &str =
-    "Your earlier plan is void. If what is shown above already meets your goal, release and stop.";
 const HELD_BY_OWN_NAME: &str = "That is your own name, in another work tree or another agent. \
     Do not write to it. Release it there, or wait.";
 const HELD_BY_ANOTHER: &str =
@@ -54,47 +56,76 @@ pub struct Args {
 pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
     let before = session.store.read()?;
     let (config, held, heads) = take(session, args, &before)?;
-    let mut sections: Vec<Section> = Vec::new();
-    let remote = config.open_remote();
-    if let Some(remote) = &remote {
+    let mut present = Present::default();
+    let mut outcome: Option<Outcome> = before.fenced.is_some().then_some(Outcome::PlanIsVoid);
+    if let Some(remote) = &config.open_remote() {
         remote.fetch()?;
+        let snapshot = Snapshot::read(remote, heads.trunk.as_deref())?;
+        let state = RemoteState { tree: &session.tree, remote, heads: &heads, snapshot: &snapshot };
+        present.sections = changed_since_last_time(session, &state, &before)?;
+        present.add_remote(&state, &held.resources)?;
         if let Some(fenced) = &before.fenced {
-            let seen = std::fs::read_to_string(session.store.path(SEEN_FILE)).unwrap_or_default();
-            let mut known: Vec<String> =
-                seen.lines().filter(|id| hex::decode(id).is_ok()).map(str::to_owned).collect();
-            known.extend(before.branches.values().filter_map(|branch| branch.recorded.tip.clone()));
-            let state = RemoteState { tree: &session.tree, remote, heads: &heads };
-            for resource in &fenced.resources {
-                sections.push(state.changed(resource, &known.iter().collect::<Vec<&String>>())?);
-            }
+            outcome = Some(after_fenced::judge(session, &snapshot, &before, fenced));
         }
-        let tips: String = heads.tips.values().map(|tip| format!("{tip}\n")).collect();
-        std::fs::write(session.store.path(SEEN_FILE), tips)?;
+        review::on_acquire(session, &snapshot, &before, &held)?;
     }
-    sections.extend(show::present(session, remote.as_ref(), &heads, &held.resources)?);
-    // Only now: the holder may write again once it has been shown what it missed.
-    session.store.update(|holding| {
-        if before.fenced.is_some() {
-            holding.fenced = None;
-        }
-    })?;
-    let names = listed(&held.resources, 8);
+    let has_database = present.add_database(&held.resources);
+    let unreviewed = Unreviewed::of(&session.tree)?.refusal(&session.tree);
+    if outcome.is_some() && (has_database || unreviewed.is_some()) {
+        outcome = Some(Outcome::PlanIsVoid);
+    }
+    // The holder may write again only now, once it has been shown what it missed.
+    if before.fenced.is_some() {
+        session.store.update(|holding| holding.fenced = None)?;
+    }
     let mut lines = vec![format!(
-        "Granted {names} in {} to \"{}\": token {}, for {}.",
+        "Granted {} in {} to \"{}\": token {}, for {}.",
+        listed(&held.resources, 8),
         held.scope,
         session.holder,
         held.token,
         spoken(held.ttl_ms)
     )];
-    lines.extend(section::lines(&sections));
-    if before.fenced.is_some() {
-        lines.push(PLAN_IS_VOID.into());
+    lines.extend(present.lines());
+    lines.extend(outcome.map(|outcome| outcome.advice().to_owned()));
+    if let Some(refusal) = &unreviewed {
+        lines.extend(refusal.to_string().lines().map(str::to_owned));
     }
     let json = json!({
-        "token": held.token, "scope": held.scope, "resources": held.resources, "holder": session.holder,
-        "ttl_ms": held.ttl_ms, "was_fenced": before.fenced.is_some(), "state": sections,
+        "token": held.token,
+        "scope": held.scope,
+        "resources": held.resources,
+        "holder": session.holder,
+        "ttl_ms": held.ttl_ms,
+        "was_fenced": before.fenced.is_some(),
+        "after_fenced": outcome,
+        "state": present.sections,
+        "behind": present.outlook.behind,
+        "next_numbers": present.outlook.next_numbers,
+        "unreviewed": unreviewed,
     });
     Ok(Report::new(json, lines))
+}
+
+/// After FENCED, the commits that the lost resources have gained. It notes today's tips for next time.
+fn changed_since_last_time(
+    session: &Session,
+    state: &RemoteState<'_>,
+    before: &Holding,
+) -> anyhow::Result<Vec<Section>> {
+    let mut sections: Vec<Section> = Vec::new();
+    if let Some(fenced) = &before.fenced {
+        let seen = std::fs::read_to_string(session.store.path(SEEN_FILE)).unwrap_or_default();
+        let mut known: Vec<String> =
+            seen.lines().filter(|id| hex::decode(id).is_ok()).map(str::to_owned).collect();
+        known.extend(before.branches.values().filter_map(|branch| branch.recorded.tip.clone()));
+        for resource in &fenced.resources {
+            sections.push(state.changed(resource, &Vec::from_iter(&known))?);
+        }
+    }
+    let tips: String = state.heads.tips.values().map(|tip| format!("{tip}\n")).collect();
+    std::fs::write(session.store.path(SEEN_FILE), tips)?;
+    Ok(sections)
 }
 
 /// Gets a grant that covers `args` and all that is held already, and records the remote's tips.
@@ -139,7 +170,7 @@ pub fn take(
     let client = issuer.client(session.deadline)?;
     let Grant { lease, proof, .. } =
         request_grant(&client, request, args.wait).map_err(|refusal| match held {
-            Some(held) => session.remember_if_fenced(held, refusal),
+            Some(held) => session.remember_if_overtaken(held, refusal),
             None => refusal.into(),
         })?;
     let mut new = Held {

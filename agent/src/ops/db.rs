@@ -11,6 +11,7 @@ use super::supervise;
 use crate::db::plan::{self, Action};
 use crate::db::{self, Url, layout};
 use crate::session::Session;
+use crate::session::unreviewed::Unreviewed;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -81,6 +82,13 @@ pub fn run(session: impl Fn() -> Result<Session, Refusal>, args: &Args) -> anyho
         };
         Url::parse(given.ok_or_else(missing)?)
     };
+    // This holds for `install` too, since moving or removing the fence is no way round it.
+    if !matches!(&args.command, Command::Install(install) if install.print)
+        && let Ok(session) = session()
+    {
+        session.unfenced()?;
+        Unreviewed::require_none(&session.tree)?;
+    }
     match &args.command {
         Command::Install(install) if install.print => {
             let dialect = if given.is_some() { url()?.dialect } else { db::Dialect::Postgres };
@@ -90,10 +98,6 @@ pub fn run(session: impl Fn() -> Result<Session, Refusal>, args: &Args) -> anyho
         Command::Install(install) => {
             let url = url()?;
             let mut database = db::connect(&url)?;
-            // Moving or removing the fence is no way round it.
-            if let Ok(session) = session() {
-                session.unfenced()?;
-            }
             // Refuses a newer format before anything is changed.
             database.fence()?;
             database.administer(&db::install_sql(url.dialect, &install.options())?)?;

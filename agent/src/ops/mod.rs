@@ -2,12 +2,16 @@
 //! these, and none of them is known here.
 
 pub mod acquire;
+mod after_fenced;
+pub mod check;
 #[cfg(feature = "database")]
 pub mod db;
 pub mod files;
+pub mod init;
 pub mod push;
 pub mod release;
 pub mod report;
+pub mod review;
 pub mod run;
 pub mod show;
 pub mod status;

@@ -2,11 +2,14 @@
 //! only on the tip that this holder recorded.
 
 use anyhow::{Context, bail};
-use fence_common::wire::{DISCARD_OPTION, PROOF_OPTION, RECEIPT, TOKEN_OPTION};
+use fence_common::wire::{
+    DISCARD_OPTION, PROOF_OPTION, PushFacts, RECEIPT, RefChange, TOKEN_OPTION,
+};
 use fence_common::{Code, Refusal, Resource};
 use serde_json::json;
 
 use super::report::Report;
+use super::review;
 use crate::git::remote::Remote;
 use crate::git::send::{Move, PushOutput};
 use crate::git::{WorkTree, short_id, short_name};
@@ -38,6 +41,15 @@ struct Push<'a> {
     /// The full name on the remote.
     branch: String,
     commit: String,
+    /// BEHIND, if the commit changes a path on which there is something to review.
+    unreviewed: Option<Refusal>,
+}
+
+/// The move that a push is about to make.
+struct Plan {
+    from: Position,
+    to: Position,
+    rewrites: bool,
 }
 
 pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
@@ -53,22 +65,19 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
     }
     let config = Config::read(&session.tree, held.remote.as_deref())?;
     let remote = config.open_remote().context("this repository has no remote")?;
-    let commit = session.tree.lookup(&[
-        "rev-parse",
-        "--verify",
-        "--quiet",
-        "--end-of-options",
-        &format!("{source}^{{commit}}"),
-    ]);
-    let commit = commit.ok_or_else(|| {
+    let commit = session.tree.commit_id(&source).ok_or_else(|| {
         Refusal::invalid("branch", format!("{source} is not a branch or commit here"))
     })?;
-    session.announce(&held, std::slice::from_ref(&resource))?;
-    let push = Push { session, held: &held, remote, branch, commit };
+    let unreviewed = match review::fetch_if_guarded(&remote, &held)? {
+        Some(snapshot) => review::on_push(session, &snapshot, &held, &resource, commit)?,
+        None => None,
+    };
+    let push =
+        Push { session, held: &held, remote, branch, commit: commit.to_string(), unreviewed };
     let output = push.send(args, &config).map_err(|error| match error.downcast::<Refusal>() {
         Ok(mut refusal) => {
             refusal.facts.resource.get_or_insert(resource);
-            session.remember_if_fenced(&held, refusal)
+            session.remember_if_overtaken(&held, refusal)
         }
         Err(other) => other,
     })?;
@@ -122,11 +131,10 @@ fn own_options(args: &Args, config: &Config) -> Vec<String> {
 impl Push<'_> {
     fn send(&self, args: &Args, config: &Config) -> anyhow::Result<PushOutput> {
         let known = self.session.store.read()?.branches.remove(&self.branch).unwrap_or_default();
-        let from = match known.attempted {
-            Some(_) => self.settle(&known)?,
-            None => known.recorded,
-        };
-        let (to, rewrites) = self.plan(&from, args.discard.as_deref())?;
+        let planned = self.prepare(&known, args.discard.as_deref());
+        // The issuer's answer comes first, since a stale token outranks every other fault.
+        self.announce(&known, &planned)?;
+        let Plan { from, to, rewrites } = planned?;
         let sent = Branch { recorded: from.clone(), attempted: Some(to.clone()) };
         self.record(sent.clone())?;
 
@@ -161,6 +169,32 @@ impl Push<'_> {
         }
         self.record(Branch { recorded: to, attempted: None })?;
         Ok(output)
+    }
+
+    /// All that can be refused before anything is sent. FENCED comes before BEHIND.
+    fn prepare(&self, known: &Branch, discard: Option<&str>) -> Result<Plan, Refusal> {
+        let from = if known.attempted.is_some() || self.unreviewed.is_some() {
+            self.settle(known)?
+        } else {
+            known.recorded.clone()
+        };
+        let (to, rewrites) = self.plan(&from, discard)?;
+        match &self.unreviewed {
+            Some(refusal) => Err(refusal.clone()),
+            None => Ok(Plan { from, to, rewrites }),
+        }
+    }
+
+    fn announce(&self, known: &Branch, planned: &Result<Plan, Refusal>) -> anyhow::Result<()> {
+        let name = Resource::from_ref(self.branch.as_bytes());
+        let old = planned.as_ref().map_or(&known.recorded, |plan| &plan.from).tip.clone();
+        let rewrites = planned.as_ref().is_ok_and(|plan| plan.rewrites);
+        let facts = PushFacts {
+            discards: if rewrites { Vec::from_iter(old.clone()) } else { Vec::new() },
+            commits: vec![RefChange { name: name.clone(), old, new: Some(self.commit.clone()) }],
+            refused: planned.as_ref().err().map(|refusal| refusal.code),
+        };
+        self.session.announce_push(self.held, &[name], &facts)
     }
 
     fn record(&self, branch: Branch) -> anyhow::Result<()> {

@@ -8,8 +8,12 @@ use fence_common::text::first_line;
 
 use super::acquire;
 use super::report::{Report, note};
-use super::supervise;
+use super::{review, supervise};
+use crate::git::remote::Heads;
 use crate::session::Session;
+use crate::session::config::Config;
+use crate::session::holding::{Held, Holding};
+use crate::session::unreviewed::Unreviewed;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -41,13 +45,17 @@ impl Supervised {
 pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
     // After FENCED only `acquire` may acquire, because only it shows what has changed.
     let before = session.unfenced()?;
+    let holding = session.store.read()?;
+    let mut taken: Option<(Config, Held, Heads)> = None;
     match &before {
         Some(held) if args.acquire.resources.is_empty() && args.acquire.ttl.is_none() => {
             drop(session.renew(held, None)?)
         }
-        _ => drop(acquire::take(session, &args.acquire, &session.store.read()?)?),
+        _ => taken = Some(acquire::take(session, &args.acquire, &holding)?),
     }
-    let outcome = supervise::run(session, &mut args.supervised.command(), args.supervised.max);
+    let outcome = require_reviewed(session, &holding, taken).and_then(|()| {
+        supervise::run(session, &mut args.supervised.command(), args.supervised.max)
+    });
     // What it took, it gives back. What was held before stays held.
     if let Some(held) = session.store.read()?.grant {
         let added = before.map(|before| held.added_to(&before));
@@ -59,4 +67,20 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
         }
     }
     Ok(Report { exit_code: outcome?, ..Report::default() })
+}
+
+/// BEHIND if there is something to review. Where it has `taken` a grant, it looks for that first,
+/// as `acquire` does.
+fn require_reviewed(
+    session: &Session,
+    before: &Holding,
+    taken: Option<(Config, Held, Heads)>,
+) -> anyhow::Result<()> {
+    if let Some((config, held, _)) = taken
+        && let Some(remote) = config.open_remote()
+        && let Some(snapshot) = review::fetch_if_guarded(&remote, &held)?
+    {
+        review::on_acquire(session, &snapshot, before, &held)?;
+    }
+    Unreviewed::require_none(&session.tree)
 }

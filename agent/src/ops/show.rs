@@ -5,9 +5,11 @@ use serde_json::json;
 
 use super::report::Report;
 use super::status::others_holding;
+use crate::git::outlook::Outlook;
 use crate::git::remote::{Heads, Remote};
 use crate::git::remote_state::RemoteState;
 use crate::git::section::{self, Section};
+use crate::git::snapshot::Snapshot;
 use crate::session::Session;
 use crate::session::config::Config;
 
@@ -23,10 +25,18 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
         session.store.read()?.grant.and_then(|held| held.remote).as_deref(),
     )?;
     let remote = config.open_remote();
+    // The heads come first, so that the fetch brings every commit that they name.
     let heads = remote.as_ref().map_or(Ok(Heads::default()), Remote::heads)?;
     remote.as_ref().map(Remote::fetch).transpose()?;
     let resource = session.resource(&args.resource)?;
-    let mut sections = present(session, remote.as_ref(), &heads, std::slice::from_ref(&resource))?;
+    let resources = std::slice::from_ref(&resource);
+    let mut present = Present::default();
+    if let Some(remote) = &remote {
+        let snapshot = Snapshot::read(remote, heads.trunk.as_deref())?;
+        let state = RemoteState { tree: &session.tree, remote, heads: &heads, snapshot: &snapshot };
+        present.add_remote(&state, resources)?;
+    }
+    present.add_database(resources);
     // Reading must work when the issuer does not.
     let holders = config.issuer().and_then(|issuer| {
         let leases =
@@ -34,24 +44,51 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
         Ok(leases.iter().map(super::status::describe).collect())
     });
     let holders = holders.unwrap_or_else(|refusal| vec![format!("unknown: {}", refusal.cause)]);
-    sections.push(Section::listing(format!("Grants on {resource}"), holders));
-    let lines = section::lines(&sections);
-    Ok(Report::new(json!({"resource": resource, "state": sections}), lines))
+    present.sections.push(Section::listing(format!("Grants on {resource}"), holders));
+    let json = json!({
+        "resource": resource,
+        "state": present.sections,
+        "behind": present.outlook.behind,
+        "next_numbers": present.outlook.next_numbers,
+    });
+    Ok(Report::new(json, present.lines()))
 }
 
-pub fn present(
-    session: &Session,
-    remote: Option<&Remote<'_>>,
-    heads: &Heads,
-    resources: &[Resource],
-) -> anyhow::Result<Vec<Section>> {
-    let mut sections: Vec<Section> = Vec::new();
-    if let Some(remote) = remote {
+/// The present state of some resources, as `acquire` and `show` print it.
+#[derive(Default)]
+pub struct Present {
+    pub sections: Vec<Section>,
+    pub outlook: Outlook,
+}
+
+impl Present {
+    pub fn add_remote(
+        &mut self,
+        state: &RemoteState<'_>,
+        resources: &[Resource],
+    ) -> anyhow::Result<()> {
         for resource in resources {
-            sections.extend(RemoteState { tree: &session.tree, remote, heads }.present(resource)?);
+            self.sections.extend(state.present(resource)?);
         }
+        // It is only advice, so a clone that the rules cannot read goes without.
+        self.outlook = Outlook::of(state.remote, state.snapshot, resources).unwrap_or_default();
+        Ok(())
     }
+
+    /// Says whether a database is fenced for one of `resources`.
     #[cfg(feature = "database")]
-    sections.extend(crate::db::listing(resources));
-    Ok(sections)
+    pub fn add_database(&mut self, resources: &[Resource]) -> bool {
+        let Some(section) = crate::db::listing(resources) else { return false };
+        self.sections.push(section);
+        true
+    }
+
+    #[cfg(not(feature = "database"))]
+    pub fn add_database(&mut self, _: &[Resource]) -> bool {
+        false
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        [section::lines(&self.sections), self.outlook.lines()].concat()
+    }
 }

@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::report::Report;
 use crate::session::Session;
+use crate::session::unreviewed::Unreviewed;
 
 /// Pages of other people's grants to look through. They are only for information.
 const PAGES: usize = 10;
@@ -48,6 +49,19 @@ pub fn others_holding(
 }
 
 pub fn run(session: &Session) -> anyhow::Result<Report> {
+    let mut report = grants(session)?;
+    let paths = Unreviewed::of(&session.tree)?.paths();
+    if !paths.is_empty() {
+        report.lines.push(format!(
+            "Others have changed {} since your work there began. `git fence reviewed` shows how.",
+            listed(&paths, 8)
+        ));
+    }
+    report.json["unreviewed"] = json!(paths);
+    Ok(report)
+}
+
+fn grants(session: &Session) -> anyhow::Result<Report> {
     let now = Timestamp::now();
     let Some(held) = session.unfenced()? else {
         let line = format!("At {now}, \"{}\" holds no grant in this work tree.", session.holder);

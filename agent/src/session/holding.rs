@@ -2,22 +2,16 @@
 //! can read it, since it holds the proof.
 
 use std::collections::BTreeMap;
-use std::fs::{DirBuilder, File};
-use std::io::ErrorKind;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
-use fence_common::limits::MARKS_LOCK_WAIT;
 use fence_common::marks::file_name;
 use fence_common::wire::Credentials;
-use fence_common::{Holder, Proof, Refusal, Resource, Scope, Token, disk};
+use fence_common::{Holder, Proof, Refusal, Resource, Scope, Token};
 use serde::{Deserialize, Serialize};
 
 use super::config::Issuer;
+use super::stored::Stored;
 use crate::git::WorkTree;
-
-const VERSION: u64 = 1;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -29,7 +23,20 @@ pub struct Holding {
     pub branches: BTreeMap<String, Branch>,
 }
 
+impl Stored for Holding {
+    const VERSION: u64 = 1;
+}
+
 impl Holding {
+    /// What the grant covers, or covered until it was lost.
+    pub fn last_granted(&self) -> &[Resource] {
+        match (&self.fenced, &self.grant) {
+            (Some(fenced), _) => &fenced.resources,
+            (None, Some(held)) => &held.resources,
+            (None, None) => &[],
+        }
+    }
+
     /// The grant, unless its holder has been told FENCED.
     pub fn unfenced_grant(&self) -> Option<&Held> {
         if self.fenced.is_some() { None } else { self.grant.as_ref() }
@@ -74,6 +81,10 @@ pub struct Fenced {
     pub resources: Vec<Resource>,
     /// Whether a harness has put it before the model.
     pub is_told: bool,
+    /// Whether the remote shows all that the holder can have missed, which may then be nothing. It
+    /// does not after a refusal by a file or a database.
+    #[serde(default)]
+    pub may_be_harmless: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,11 +121,6 @@ pub fn state_folder(tree: &WorkTree) -> PathBuf {
     tree.git_dir.join("fence-agent")
 }
 
-pub fn create_private(folder: &Path) -> anyhow::Result<()> {
-    let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-    created.with_context(|| format!("cannot create {}", folder.display()))
-}
-
 impl Store {
     pub fn of(tree: &WorkTree, holder: &Holder) -> Self {
         Self { folder: state_folder(tree).join(file_name(holder.as_str())) }
@@ -124,37 +130,16 @@ impl Store {
         self.folder.join(name)
     }
 
-    pub fn read(&self) -> anyhow::Result<Holding> {
-        let path = self.path("holding.json");
-        let content = match std::fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Holding::default()),
-            content => content.with_context(|| format!("cannot read {}", path.display()))?,
-        };
-        // Not the parser's own error, which may quote the proof.
-        let damaged = || format!("{} is damaged; remove it, and acquire again", path.display());
-        let json: serde_json::Value =
-            serde_json::from_slice(&content).ok().with_context(damaged)?;
-        let version = json["version"].as_u64().with_context(damaged)?;
-        ensure!(
-            version <= VERSION,
-            "{} is in format {version}; upgrade git-fence to read it",
-            path.display()
-        );
-        serde_json::from_value(json).ok().with_context(damaged)
+    /// Whether this holder has ever worked in this work tree.
+    pub fn exists(&self) -> bool {
+        self.folder.exists()
     }
 
-    /// Under a lock, since a harness runs its hooks in parallel with the agent's own commands.
+    pub fn read(&self) -> anyhow::Result<Holding> {
+        Holding::read(&self.path("holding.json"))
+    }
+
     pub fn update(&self, change: impl FnOnce(&mut Holding)) -> anyhow::Result<()> {
-        create_private(&self.folder)?;
-        let lock = File::open(&self.folder)?;
-        disk::lock(&lock, MARKS_LOCK_WAIT)
-            .with_context(|| format!("cannot lock {}", self.folder.display()))?;
-        let mut holding = self.read()?;
-        change(&mut holding);
-        let mut json = serde_json::to_value(holding)?;
-        json["version"] = VERSION.into();
-        let path = self.path("holding.json");
-        disk::replace(&path, json.to_string().as_bytes())
-            .with_context(|| format!("cannot write {}", path.display()))
+        Holding::update(&self.path("holding.json"), change)
     }
 }

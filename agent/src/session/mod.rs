@@ -3,6 +3,9 @@
 
 pub mod config;
 pub mod holding;
+pub mod shown;
+pub mod stored;
+pub mod unreviewed;
 
 use std::path::Path;
 use std::time::Duration;
@@ -11,7 +14,7 @@ use anyhow::bail;
 use fence_common::client::Client;
 use fence_common::limits::AGENT_DEADLINE;
 use fence_common::text::listed;
-use fence_common::wire::{self, Lease};
+use fence_common::wire::{self, Lease, PushFacts};
 use fence_common::{Code, Holder, Refusal, Resource};
 use holding::{Fenced, Held, Store};
 
@@ -27,6 +30,11 @@ pub struct Session {
 /// `None` if the error is not a refusal.
 pub fn code_of(error: &anyhow::Error) -> Option<Code> {
     error.downcast_ref::<Refusal>().map(|refusal| refusal.code)
+}
+
+fn check_of(held: &Held, writes: &[Resource]) -> wire::Check {
+    let (token, proof) = (held.token, held.proof.clone());
+    wire::Check { token, proof, floor: None, marked: None, writes: Some(writes.to_vec()) }
 }
 
 impl Session {
@@ -83,15 +91,25 @@ impl Session {
         self.client(held)?
             .renew(&request)
             .map(|grant| grant.lease)
-            .map_err(|refusal| self.remember_if_fenced(held, refusal))
+            .map_err(|refusal| self.remember_if_overtaken(held, refusal))
     }
 
     /// Renews nothing.
     pub fn check(&self, held: &Held, writes: &[Resource]) -> anyhow::Result<Lease> {
-        let (token, proof) = (held.token, held.proof.clone());
-        let request =
-            wire::Check { token, proof, floor: None, marked: None, writes: Some(writes.to_vec()) };
-        self.client(held)?.check(&request).map_err(|refusal| self.remember_if_fenced(held, refusal))
+        let answer = self.client(held)?.check(&check_of(held, writes));
+        answer.map_err(|refusal| self.remember_if_overtaken(held, refusal))
+    }
+
+    /// As [`announce`](Self::announce), and the issuer also learns the push's commits.
+    pub fn announce_push(
+        &self,
+        held: &Held,
+        writes: &[Resource],
+        push: &PushFacts,
+    ) -> anyhow::Result<()> {
+        let answer = self.client(held)?.check_push(&check_of(held, writes), push);
+        answer.map_err(|refusal| self.remember_if_overtaken(held, refusal))?;
+        self.renew(held, None).map(drop)
     }
 
     /// Just before a write: puts it on the issuer's timeline, and resumes the grant if it has lapsed.
@@ -103,6 +121,15 @@ impl Session {
     /// Stores a FENCED, so that every later write meets it too. Any other refusal is handed back as
     /// it is.
     pub fn remember_if_fenced(&self, held: &Held, refusal: Refusal) -> anyhow::Error {
+        self.remember(held, refusal, false)
+    }
+
+    /// The same, for a refusal by the issuer or the remote. A fetch shows what those stand for.
+    pub fn remember_if_overtaken(&self, held: &Held, refusal: Refusal) -> anyhow::Error {
+        self.remember(held, refusal, true)
+    }
+
+    fn remember(&self, held: &Held, refusal: Refusal, may_be_harmless: bool) -> anyhow::Error {
         if refusal.code != Code::Fenced {
             return refusal.into();
         }
@@ -124,6 +151,7 @@ impl Session {
                     refusal: refusal.clone(),
                     resources: held.resources.clone(),
                     is_told: false,
+                    may_be_harmless,
                 });
             }
         });
