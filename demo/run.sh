@@ -17,8 +17,9 @@ clean_up() {
 trap clean_up EXIT
 trap 'exit 130' INT TERM
 
+# Whatever the caller has set for git, the fence or PostgreSQL would change the story.
 # shellcheck disable=SC2046 # The names have no spaces.
-unset $(git rev-parse --local-env-vars) FENCE_REDIS FENCE_KEY_FILE FENCE_CA_FILE DATABASE_URL PGOPTIONS PGPORT PGSSLMODE
+unset $(env | sed -En 's/^((GIT_|FENCE_|PG)[A-Za-z0-9_]*)=.*/\1/p' | grep -vx 'FENCE_DEMO_DATABASE\|GIT_EXEC_PATH') DATABASE_URL
 export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 LC_ALL=C
 branch=feat/billing-schema
 
@@ -104,3 +105,5 @@ step "=" "B's work is intact"
 
 # shellcheck source=demo/ways-round.sh
 . "$(dirname "$0")/ways-round.sh"
+# shellcheck source=demo/stale-work.sh
+. "$(dirname "$0")/stale-work.sh"

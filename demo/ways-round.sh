@@ -9,7 +9,7 @@ must() { fence "$@" || wrong "git fence $2 failed: $(cat "$here/said")"; }
 refused() {
     what=$1 && shift
     if "$@"; then wrong "A $what, and that went through"; fi
-    code=$(sed -En 's/^(remote: )?(FENCED|NO-LEASE): .*/\2/p' "$here/said")
+    code=$(sed -En 's/^(remote: )?(FENCED|NO-LEASE|BEHIND): .*/\2/p' "$here/said")
     [ -n "$code" ] || wrong "A $what, and that failed for another reason: $(cat "$here/said")"
     step A "$what: $code"
 }

@@ -97,9 +97,9 @@ fn behind_its_trunk(
 
 fn build_on(branch: &Branch, path: &BStr) -> String {
     format!(
-        "Run `git fetch origin` and `git merge {0}`. Where that conflicts in {path}, take theirs. \
-         Then make your change to it again, on top of theirs, commit, and push again. \
-         `git log -p HEAD..{0} -- {1}` shows what you lack.",
+        "Run `git fetch origin`, read `git log -p HEAD..{0} -- {1}`, and run `git merge {0}`. Where \
+         that conflicts in {path}, take theirs. Then make your change to it again, on top of \
+         theirs, commit, and push again.",
         tracking(branch),
         quoted(path),
     )

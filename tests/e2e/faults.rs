@@ -1,5 +1,6 @@
 //! Short fault runs. `tests/faults` makes the long ones.
 
+use fence_tests::faults::team::{Rules, TeamRun};
 use fence_tests::faults::{Pusher, Run};
 
 const LEASE_MS: u64 = 500;
@@ -47,4 +48,20 @@ fn raw_force_under_guard_history_loses_none() {
 fn git_fence_push_loses_none() {
     nothing_is_lost(Pusher::GitFence, true, false);
     nothing_is_lost(Pusher::GitFence, false, true);
+}
+
+#[test]
+fn a_team_with_tokens_alone_gives_main_a_number_twice() {
+    let tally = TeamRun { rules: Rules::TokensAlone, merges: 3, seed: seed() }.carry_out();
+    assert!(tally.duplicates > 0, "{tally:?}");
+}
+
+#[test]
+fn a_team_under_the_rules_from_init_does_not() {
+    let tally = TeamRun { rules: Rules::FromInit, merges: 15, seed: seed() }.carry_out();
+    println!("{tally:?}");
+    assert!(
+        tally.merges >= 15 && tally.duplicates == 0 && tally.changed_by_a_push == 0,
+        "{tally:?}"
+    );
 }

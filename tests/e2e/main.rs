@@ -23,10 +23,13 @@ mod admin {
 }
 
 mod agent {
+    mod check;
     mod files;
     mod harness;
+    mod init;
     mod mcp;
     mod push;
+    mod reviewed;
     mod run;
     mod setup;
 }
@@ -48,18 +51,25 @@ mod forges {
     mod ghes_names;
     mod gitaly;
     mod gitea;
-    mod gitlab;
+    mod gitea_routes;
+    mod gitea_team;
+    pub mod gitlab;
     mod gitolite;
 }
 
 mod hook {
+    mod agent_merges;
     mod bad_input;
     mod connected;
     mod history;
     mod landing;
+    mod numbers;
     mod paths;
     mod paths_against_git;
     mod people;
+    mod repo_rules;
+    mod scene;
+    mod serial;
     mod standalone;
 }
 

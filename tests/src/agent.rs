@@ -72,7 +72,26 @@ impl Agent {
         self.command(words).run()
     }
 
+    /// Writes a file in `db/migrations`, and commits it.
+    pub fn commit_migration(&self, name: &str, content: &str) {
+        self.file(&format!("db/migrations/{name}"), &format!("{content}\n"));
+        self.clone.sh(&format!("git add --all; git commit -qm {name}"));
+    }
+
+    /// Names the changes that `shown` has put before it.
+    #[track_caller]
+    pub fn confirm(&self, shown: &Ran) -> Ran {
+        self.fence(&format!("reviewed {}", review_id(shown).unwrap_or_else(|| panic!("{shown}"))))
+    }
+
     pub fn file(&self, name: &str, content: &str) {
         self.clone.sandbox.write(self.clone.path.join(name), content);
     }
+}
+
+/// The id that `git fence` printed after the changes that a holder has missed.
+pub fn review_id(shown: &Ran) -> Option<String> {
+    let text = shown.to_string();
+    let (_, rest) = text.rsplit_once("git fence reviewed ")?;
+    Some(rest.chars().take_while(char::is_ascii_hexdigit).collect())
 }

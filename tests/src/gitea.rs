@@ -36,7 +36,7 @@ impl Gitea {
                  [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\nSQLITE_TIMEOUT = 30000\n\
                  [security]\nINSTALL_LOCK = true\nPASSWORD_HASH_ALGO = pbkdf2$1000$32\n\
                  [cron.update_checker]\nENABLED = false\n[actions]\nENABLED = false\n\
-                 [picture]\nDISABLE_GRAVATAR = true\n[log]\nLEVEL = Warn\n",
+                 [queue]\nTYPE = channel\n[picture]\nDISABLE_GRAVATAR = true\n[log]\nLEVEL = Warn\n",
                 sandbox.at("gitea"),
             ),
         );

@@ -9,6 +9,7 @@ pub mod faults;
 pub mod git;
 pub mod gitaly;
 pub mod gitea;
+pub mod gitea_team;
 pub mod http;
 pub mod issuer;
 pub mod process;

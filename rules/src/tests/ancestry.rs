@@ -31,10 +31,9 @@ fn shared_merge_bases_are_those_of_gix_and_of_the_definition_whatever_the_dates(
             assert_eq!(alone, expected, "seed {seed}");
             let mut graph = gix::revwalk::Graph::new(&world.store, None);
             let by_gix = gix::revision::plumbing::merge_base(id, &tips, &mut graph).unwrap();
-            assert!(
-                by_gix.into_iter().flatten().all(|base| expected.contains(&base)),
-                "seed {seed}"
-            );
+            let by_gix: Vec<_> = by_gix.into_iter().flatten().collect();
+            // Where dates run backwards, gix also gives bases that are ancestors of others.
+            assert!(expected.iter().all(|base| by_gix.contains(base)), "seed {seed}");
         }
     }
 }

@@ -166,7 +166,10 @@ fn mistakes_are_named_before_anything_changes() {
 #[test]
 fn the_demo_shows_the_loss_then_the_fence_and_notices_a_wrong_outcome() {
     let sandbox = Sandbox::default();
-    snapshot!(sandbox.installer(&["--demo"]).run().ok());
+    let of_a_container =
+        ["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME", "FENCE_HOLDER", "FENCE_SCOPE", "PGDATABASE"];
+    let mut demo = sandbox.installer(&["--demo"]);
+    snapshot!(demo.envs(of_a_container.map(|name| (name, "robot"))).run().ok());
     sandbox.script("no-fence/fence-hook", "exit 0");
     let script =
         format!("PATH=$PWD/no-fence:$PATH sh {}", project_root().join("demo/run.sh").display());

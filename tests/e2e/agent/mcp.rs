@@ -42,7 +42,7 @@ fn the_official_client_can_take_a_turn_and_is_refused_in_text() {
         .current_dir(&team.a.clone.path);
     client.env("NODE_PATH", tool("node/node_modules")).env("CLAUDE_CODE_SESSION_ID", "stale");
     let said = client.feed(json!(steps.each_ref().map(|(step, _)| step)).to_string()).json();
-    assert_eq!(said[0], "acquire release status read_state push read_file write_file");
+    assert_eq!(said[0], "acquire release status read_state push reviewed read_file write_file");
     for (index, (_, start)) in steps.iter().filter(|(step, _)| step.is_array()).enumerate() {
         assert!(
             said[index + 1].as_str().unwrap().starts_with(start),

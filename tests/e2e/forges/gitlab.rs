@@ -25,10 +25,10 @@ const RUNNER: &str = r#"
     done
 "#;
 
-struct Gitlab(Sandbox);
+pub struct Gitlab(pub Sandbox);
 
 impl Gitlab {
-    fn new(has_hooks_dir: bool) -> Self {
+    pub fn new(has_hooks_dir: bool) -> Self {
         let sandbox = Sandbox::default();
         let hooks =
             format!("[hooks]\ncustom_hooks_dir = '{}'\n", sandbox.at("gitaly/custom_hooks"));
@@ -51,11 +51,11 @@ impl Gitlab {
         Clone::of(&self.0, &self.0.at(folder), id)
     }
 
-    fn project(&self) -> Clone {
+    pub fn project(&self) -> Clone {
         self.repository(&format!("{PROJECT}.git"), "project-7", "Acme/shop")
     }
 
-    fn install(&self, options: &[&str]) -> Ran {
+    pub fn install(&self, options: &[&str]) -> Ran {
         self.0.installer(&["--gitlab", CONFIG]).args(options).run()
     }
 

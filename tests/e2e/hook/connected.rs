@@ -121,9 +121,13 @@ fn closed_when_the_issuer_answers_nonsense() {
             scope.spawn(|| {
                 let (mut stream, _) = listener.accept().unwrap();
                 let mut request = Vec::new();
-                while !request.ends_with(b"]}") {
+                let count_of = |text: &[u8], byte| text.iter().filter(|b| **b == byte).count();
+                while !request.ends_with(b"}")
+                    || count_of(&request, b'{') > count_of(&request, b'}')
+                {
                     let mut piece = [0; 4096];
                     let count = stream.read(&mut piece).unwrap();
+                    assert!(count > 0, "the request was cut short");
                     request.extend(&piece[..count]);
                 }
                 let _ = stream.write_all(answer.as_bytes());

@@ -1,4 +1,4 @@
-use fence_tests::Remote;
+use fence_tests::{Clone, Remote, Run};
 
 #[test]
 fn a_fresh_token_cannot_drop_anothers_commits_unless_it_names_the_tip() {
@@ -55,4 +55,68 @@ fn trunks_in_one_push_cannot_vouch_for_each_other() {
     a.commit("work");
     a.push(34, &["main", "main:refs/heads/release/1"]).ok();
     a.push(35, &["+main~:main", "+main~:release/1"]).refused("FENCED");
+}
+
+/// B's commit is only on `feat`, and an `update` hook refuses whatever moves `main`.
+fn with_a_locked_trunk(options: &[&str]) -> (Remote, Clone, String) {
+    let remote = Remote::fenced(options);
+    let b = remote.clone_as("b");
+    b.commit("db/1.sql");
+    b.write(5, "feat").ok();
+    remote.hook("update", r#"[ "$1" != refs/heads/main ]"#);
+    let c = remote.clone_as("c");
+    c.git(&["checkout", "--quiet", "feat"]);
+    let tip = remote.tip("feat").unwrap();
+    (remote, c, tip)
+}
+
+#[test]
+fn a_trunk_move_that_may_not_land_vouches_for_nothing() {
+    let (remote, c, tip) = with_a_locked_trunk(&["--guard-history", "--trunk", "release/*"]);
+    let new_trunk = "feat:refs/heads/release/1";
+    for push in [["feat:main", ":feat"], ["feat:main", "+main:feat"], [new_trunk, ":feat"]] {
+        c.push(6, &push).refused("FENCED");
+        assert_eq!(remote.tip("feat").unwrap(), tip);
+    }
+}
+
+#[test]
+fn a_trunk_move_that_may_not_land_frees_no_delete_from_its_path() {
+    let (remote, c, tip) = with_a_locked_trunk(&["--guard-path", "db"]);
+    remote.admin("reset", &["feat"]).ok();
+    c.push(4, &["feat:main", ":feat"]).refused("FENCED").says("db passed to token 5");
+    c.push((), &["feat:main", ":feat"]).refused("NO-LEASE");
+    assert_eq!(remote.tip("feat").unwrap(), tip);
+}
+
+#[test]
+fn the_part_of_a_push_that_did_not_land_raises_no_mark() {
+    let (remote, c, _) = with_a_locked_trunk(&["--guard-history", "--guard-path", "db"]);
+    c.push(6, &["feat:main", "main:refs/heads/other"]).fails("hook declined");
+    assert!(remote.tip("other").is_some());
+    assert_eq!(remote.marks(), ["db=5", "refs/heads/feat=5", "refs/heads/other=6"]);
+}
+
+#[test]
+fn an_agents_account_needs_a_token_to_drop_commits_from_a_branch_with_no_mark() {
+    let remote = Remote::fenced(&["--guard-history", "--agent-user", "bot-*"]);
+    let a = remote.clone_as("a");
+    a.commit("merged");
+    a.push((), &["main", "main:refs/heads/merged", "main:refs/tags/v1"]).ok();
+    a.sh("git checkout -qb squashed; echo x >squashed; git add .; git commit -qm x; git push -q origin squashed
+          git checkout -q main; git merge -q --squash squashed; git commit -qm in; git push -q origin main");
+    a.write((), "open").ok();
+    let bot = |push: &str| a.push_command((), &[push]).env("USER", "bot-1").run();
+
+    for drops in ["+main~2:main", "+origin/main:open", ":open"] {
+        bot(drops).refused("NO-LEASE").says("dropping its commits");
+    }
+    assert_eq!(remote.admin("log", &["--outcome", "refused"]).ok().matches("bot-1").count(), 3);
+    a.push_command(7, &["+origin/main:open"]).env("USER", "bot-1").run().refused("FENCED");
+
+    a.commit("more");
+    for free in ["HEAD:open", "HEAD:refs/heads/new", ":merged", ":squashed"] {
+        bot(free).ok();
+    }
+    a.push((), &["+origin/main:open"]).ok();
 }

@@ -55,6 +55,9 @@ cases! {
         "on -b x; add code; land x; on main; add db/migrations/0042.sql; land main; on x; git merge -qs ours -m ours main", "x";
     removing_what_an_older_trunk_never_had: true,
         "git branch release/1; land release/1; add db/migrations/0042.sql; land main; on -b x; git rm -q db/migrations/0042.sql; save rm", "x";
+    stacking_a_change_of_its_own: true,
+        "on -b x; add db/migrations/0042.sql; land x; on -b y; add db/migrations/0043.sql", "y";
+    stacking_on_a_branch_of_the_same_push: true, "on -b x; add db/migrations/0042.sql; on -b y; add code", "x y";
     hiding_a_change_behind_a_replace_ref: true,
         "on -b x; add db/migrations/0042.sql; git replace x main; git push -q origin 'refs/replace/*:refs/replace/*'", "x";
 
@@ -73,6 +76,7 @@ cases! {
         "on -b x; add db/migrations/0042.sql; land x; on main; git merge -q --no-ff -m in x; add db/migrations/0043.sql; land main", ":x";
     deleting_a_squashed_branch: false,
         "on -b x; add db/migrations/0042.sql; land x; on main; git merge -q --squash x; save in; add db/migrations/0043.sql; land main", ":x";
+    stacking_a_branch_on_another: false, "on -b x; add db/migrations/0042.sql; land x; on -b y; add code", "y";
     pushing_a_tag: false, "on -b x; add db/migrations/0042.sql; git tag v1", "v1";
 }
 
@@ -119,4 +123,24 @@ fn past_the_limit_on_depth_the_hook_says_which() {
         .run()
         .refused("UNAVAILABLE")
         .says("beyond the limit of 256");
+}
+
+#[test]
+fn each_match_of_a_glob_is_a_resource_of_its_own() {
+    let remote = Remote::fenced(&["--guard-path", "**/*.lock", "--guard-path", "apps/*/db"]);
+    let a = remote.clone_as("a");
+    for (token, file) in
+        [(9, "a.lock"), (5, "web/x/b.lock"), (4, "apps/one/db/1"), (3, "apps/two/db/1")]
+    {
+        a.git(&["checkout", "--quiet", "-b", &format!("t{token}"), "origin/main"]);
+        a.commit(file);
+        a.push((), &["HEAD"]).refused("NO-LEASE");
+        a.push(token, &["HEAD"]).ok();
+    }
+    assert_eq!(remote.marks()[..3], ["a.lock=9", "apps/one/db=4", "apps/two/db=3"]);
+    a.commit("a.lock");
+    a.push(3, &["HEAD"]).refused("FENCED").says("a.lock passed to token 9");
+    a.git(&["checkout", "--quiet", "main"]);
+    a.commit("apps/one/deeper/db/1");
+    a.push((), &["main"]).ok();
 }

@@ -11,6 +11,7 @@ mod agent;
 pub mod history;
 mod nemesis;
 mod servers;
+pub mod team;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;

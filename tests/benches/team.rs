@@ -1,0 +1,53 @@
+//! The team run at full length. Start it with `tests/faults team`.
+
+use fence_tests::faults::team::{Rules, Tally, TeamRun};
+
+/// Gitea looks over every open pull request after each merge, so a long run starts afresh this often.
+const MERGES_PER_REPOSITORY: usize = 50;
+const SIDE_BY_SIDE: usize = 2;
+
+fn main() {
+    let words = std::env::args().skip(1).filter(|word| word != "--bench");
+    let numbers: Result<Vec<u32>, _> = words.map(|word| word.parse()).collect();
+    let (merges, seed) = match numbers.as_deref() {
+        Ok([]) => (1000, fastrand::u32(..1_000_000)),
+        Ok([merges]) => (*merges, fastrand::u32(..1_000_000)),
+        Ok([merges, seed]) => (*merges, *seed),
+        _ => {
+            eprintln!("usage: tests/faults team [MERGES [SEED]]");
+            std::process::exit(2);
+        }
+    };
+    println!("seed {seed}");
+    // The control fails, which takes fewer merges to show.
+    let control = carry_out(Rules::TokensAlone, merges.div_ceil(10) as usize, seed);
+    let fenced = carry_out(Rules::FromInit, merges as usize, seed);
+    let is_sound = control.duplicates > 0
+        && fenced.merges >= merges as usize
+        && fenced.duplicates == 0
+        && fenced.changed_by_a_push == 0;
+    std::process::exit(i32::from(!is_sound));
+}
+
+fn carry_out(rules: Rules, merges: usize, seed: u32) -> Tally {
+    let runs: Vec<TeamRun> = (0..merges)
+        .step_by(MERGES_PER_REPOSITORY)
+        .map(|done| TeamRun {
+            rules,
+            merges: MERGES_PER_REPOSITORY.min(merges - done),
+            seed: u64::from(seed) + done as u64,
+        })
+        .collect();
+    let mut tally = Tally::default();
+    for group in runs.chunks(SIDE_BY_SIDE) {
+        let threads: Vec<_> =
+            group.iter().map(|&run| std::thread::spawn(move || run.carry_out())).collect();
+        threads.into_iter().for_each(|thread| tally.add(thread.join().unwrap()));
+        eprintln!(
+            "{rules:?}: {} of {merges} merges, {} duplicates",
+            tally.merges, tally.duplicates
+        );
+    }
+    println!("{rules:?}: {tally:#?}");
+    tally
+}

@@ -1,0 +1,281 @@
+//! Reviewed, on a remote with no hook, and what `acquire` and `show` say is pending.
+
+use fence_tests::agent::{Team, review_id};
+use fence_tests::{Ran, Run, json};
+
+/// `main` has migration 0041 and the rules file. A is on the branch `a`, and B on `b`.
+pub fn team() -> Team {
+    let team = Team::without_a_hook();
+    team.b.commit_migration("0041_start.sql", "start");
+    team.b.clone.sh("git fence init; git add .; git commit -qm Rules; git push -q origin HEAD:main; git checkout -qb b");
+    team.a.clone.sh("git fetch -q; git checkout -q --no-track -b a origin/main");
+    team
+}
+
+fn b_pushes(team: &Team, name: &str) {
+    team.b.fence("acquire db/migrations").ok();
+    team.b.commit_migration(name, &format!("B wrote {name}"));
+    team.b.fence("push").ok();
+    team.b.fence("release").ok();
+}
+
+/// The reference incident, up to A's second acquire.
+fn a_missed_bs_change() -> (Team, Ran) {
+    let team = team();
+    team.a.fence("acquire db/migrations").ok();
+    team.a.commit_migration("0042_a.sql", "A");
+    team.a_stalls();
+    b_pushes(&team, "0042_b.sql");
+    team.a.fence("push").refused("FENCED");
+    let shown = team.a.fence("acquire db/migrations");
+    (team, shown)
+}
+
+#[track_caller]
+fn is_behind(ran: &Ran) {
+    assert_eq!(ran.refused("BEHIND").says("+B wrote").code, Some(8));
+}
+
+#[test]
+fn the_diff_comes_first_the_id_last_and_naming_it_lets_the_push_through() {
+    let (team, shown) = a_missed_bs_change();
+    snapshot!(shown.to_string());
+    assert!(shown.ok().ends_with(&review_id(&shown).unwrap()));
+    is_behind(&team.a.fence("push"));
+    assert_eq!(team.remote.tip("a"), None);
+    team.a.fence("status").says("token 35").omits(&review_id(&shown).unwrap()).ok();
+    is_behind(&team.a.fence("reviewed 0123456789ab"));
+    team.a.confirm(&shown).says("You have reviewed").ok();
+    team.a.fence("push").ok();
+}
+
+#[test]
+fn nothing_else_clears_it() {
+    let (mut team, _) = a_missed_bs_change();
+    let ways = [
+        "true",
+        "git rebase -q origin/b",
+        "git mv db/migrations/0042_a.sql db/migrations/0043_a.sql; git commit -qm Renumber",
+        "git checkout -qb another",
+        "git reset -q --soft origin/b; git commit -qm Again",
+    ];
+    for way in ways {
+        team.a.clone.sh(way);
+        team.a.fence("release").ok();
+        team.a.fence("acquire db/migrations").ok();
+        is_behind(&team.a.fence("push"));
+    }
+    team.a.fence("release").ok();
+    team.a.environment = vec![("FENCE_HOLDER", "renamed".into())];
+    team.a.fence("acquire db/migrations").ok();
+    is_behind(&team.a.fence("push"));
+}
+
+#[test]
+fn it_holds_back_run_and_the_database_but_no_push_of_other_work() {
+    let (team, _) = a_missed_bs_change();
+    is_behind(&team.a.fence("run -- touch ran"));
+    assert!(!team.a.clone.path.join("ran").exists());
+    for command in ["db migrate", "db run -- true"] {
+        is_behind(
+            &team.a.command(command).env("DATABASE_URL", "postgres:///x?host=/nowhere").run(),
+        );
+    }
+    team.a.clone.sh("git checkout -q --no-track -b docs origin/main");
+    team.a.clone.commit("README");
+    team.a.fence("acquire").ok();
+    team.a.fence("push").ok();
+}
+
+#[test]
+fn a_further_change_makes_a_new_id() {
+    let (team, first) = a_missed_bs_change();
+    team.b.commit_migration("0043_b.sql", "B wrote more");
+    team.b.clone.push((), &["b"]).ok();
+    let second = team.a.fence("push");
+    second.refused("BEHIND").says("+B wrote more");
+    is_behind(&team.a.confirm(&first));
+    team.a.confirm(&second).ok();
+    team.a.fence("push").ok();
+}
+
+#[test]
+fn work_written_with_no_grant_has_seen_only_what_it_contains() {
+    let works = [
+        "true",
+        "git add .; git commit -qm A",
+        "git stash -qu",
+        "git add .; git commit -qm A; git checkout -q --no-track -b fresh origin/main",
+        "git add .; git commit -qm A; git pull -q --rebase origin b",
+    ];
+    for work in works {
+        let team = team();
+        team.a.file("db/migrations/0042_a.sql", "A");
+        b_pushes(&team, "0042_b.sql");
+        team.a.clone.sh(work);
+        team.a.fence("acquire db/migrations").says("BEHIND: ").says("+B wrote").ok();
+    }
+    let team = team();
+    b_pushes(&team, "0042_b.sql");
+    team.a.clone.sh("git pull -q origin b");
+    team.a.commit_migration("0043_a.sql", "A");
+    team.a.fence("acquire db/migrations").omits("BEHIND").ok();
+    team.a.fence("push").ok();
+}
+
+#[test]
+fn a_persons_merge_during_the_lease_counts_even_after_a_pull() {
+    let team = team();
+    team.a.fence("acquire db/migrations").ok();
+    team.a.commit_migration("0042_a.sql", "A");
+    team.b.commit_migration("0042_b.sql", "B wrote this");
+    team.b.clone.push((), &["b:main"]).ok();
+    team.a.clone.sh("git pull -q --rebase origin main");
+    is_behind(&team.a.fence("push"));
+}
+
+#[test]
+fn a_holder_that_acquires_first_and_misses_nothing_never_meets_it() {
+    let team = team();
+    b_pushes(&team, "0042_b.sql");
+    team.a.fence("acquire db/migrations").omits("BEHIND").ok();
+    team.a.commit_migration("0043_a.sql", "A");
+    // The change that it was shown is squashed meanwhile, and other files change too.
+    team.b
+        .clone
+        .sh("git checkout -q --detach origin/main; git merge -q --squash b; git commit -qm In");
+    team.b.clone.commit("README");
+    team.b.clone.push((), &["HEAD:main"]).ok();
+    team.a.fence("push").ok();
+    team.a.commit_migration("0043_a.sql", "A, mended");
+    team.a.clone.sh("git pull -q --rebase origin main");
+    team.a.fence("push").ok();
+    team.a.fence("release").ok();
+    team.a.fence("acquire db/migrations").omits("BEHIND").ok();
+    team.a.fence("run -- true").ok();
+}
+
+#[test]
+fn without_a_rules_file_nothing_is_held_back() {
+    let team = Team::without_a_hook();
+    team.a.clone.git(&["checkout", "--quiet", "-b", "a"]);
+    team.a.commit_migration("0042_a.sql", "A");
+    b_pushes(&team, "0042_b.sql");
+    team.a.fence("acquire db/migrations").omits("BEHIND").ok();
+    team.a.fence("push").ok();
+}
+
+#[test]
+fn a_long_diff_is_cut_and_the_command_for_the_rest_works() {
+    let team = team();
+    team.a.commit_migration("0042_a.sql", "A");
+    team.b.commit_migration(
+        "0042_b.sql",
+        &format!("\u{1b}[2J{}the end", "a line of B's\n".repeat(5000)),
+    );
+    team.b.clone.push((), &["b"]).ok();
+    let shown = team.a.fence("acquire db/migrations").omits("the end").omits("\u{1b}").ok();
+    assert!(shown.len() < 8000, "{}", shown.len());
+    let command = shown.lines().find_map(|line| line.split_once("To read it all: ")).unwrap().1;
+    assert!(team.a.clone.sh(&format!("cd db; {command}")).ends_with("+the end"));
+}
+
+#[test]
+fn after_fenced_only_a_change_to_the_holders_files_voids_its_plan() {
+    let cases = [
+        ("true", "nothing-changed"),
+        (
+            "echo ci >formatted; git add .; git commit -qm CI; git push -q origin a",
+            "other-files-changed",
+        ),
+        ("echo b >code; git commit -qam B; git push -q origin a", "plan-is-void"),
+        (
+            "echo b >db/migrations/0042_b.sql; git add .; git commit -qm B; git push -q origin HEAD:main",
+            "plan-is-void",
+        ),
+    ];
+    for (meanwhile, outcome) in cases {
+        let team = team();
+        team.a.fence("acquire db/migrations").ok();
+        team.a.clone.commit("code");
+        team.a.fence("push").ok();
+        team.a_stalls();
+        team.b.fence("acquire db/migrations").ok();
+        team.b.clone.sh(&format!("git checkout -q a; {meanwhile}"));
+        team.b.fence("release").ok();
+        team.a.fence("renew").refused("FENCED");
+        assert_eq!(
+            team.a.fence("acquire db/migrations --json").json()["after_fenced"],
+            outcome,
+            "{meanwhile}"
+        );
+    }
+}
+
+#[test]
+fn squashed_branches_are_not_pending_and_a_copy_that_is_behind_is_told() {
+    let team = team();
+    team.b.clone.sh(
+        "for n in $(seq 42 63); do
+             git checkout -q -b old$n origin/main; echo $n >db/migrations/00${n}_old.sql; git add .; git commit -qm old
+             git checkout -q --detach origin/main; git merge -q --squash old$n; git commit -qm squashed
+             git push -q origin old$n HEAD:main
+         done
+         echo again >db/migrations/0042_old.sql; git commit -qam edited; git push -q origin HEAD:main
+         git checkout -qB b",
+    );
+    b_pushes(&team, "0064_real.sql");
+    for command in ["show db/migrations", "acquire db/migrations"] {
+        let said =
+            team.a.fence(command).says("is behind origin/main").says("db/migrations is 0065").ok();
+        let (_, pending) = said.split_once("on unmerged branches").unwrap();
+        let (pending, _) = pending.split_once("Your copy").unwrap();
+        assert!(pending.contains("0064_real.sql") && !pending.contains("old"), "{said}");
+    }
+    team.a.clone.sh("git merge -q origin/main");
+    team.a.fence("show db/migrations").omits("is behind").ok();
+}
+
+#[test]
+fn a_harness_shows_the_diff_that_went_to_dev_null_and_denies_a_plain_push() {
+    let (mut team, _) = a_missed_bs_change();
+    team.a.environment.push(("CLAUDE_CODE_SESSION_ID", "s1".into()));
+    let hook = |event: &str, command: &str| {
+        let payload = json!({"hook_event_name": event, "session_id": "s1", "cwd": team.a.clone.path,
+                             "tool_name": "Bash", "tool_input": {"command": command}});
+        team.a.command("harness claude-code").feed(payload.to_string())
+    };
+    hook("PostToolUse", "git fence acquire db/migrations >/dev/null").says("+B wrote").ok();
+    assert_eq!(hook("PostToolUse", "ls").ok(), "");
+    let denied = hook("PreToolUse", "git push origin a");
+    denied.says("\"deny\"").says("BEHIND: ").says("+B wrote").ok();
+    team.a.confirm(&denied).ok();
+    hook("PreToolUse", "git push origin a").omits("BEHIND").ok();
+}
+
+#[test]
+fn mcp_shows_it_and_takes_the_id() {
+    let (team, shown) = a_missed_bs_change();
+    let steps = json!([["push", {}], ["reviewed", {"id": review_id(&shown)}], ["push", {}]]);
+    let mut client = team.remote.sandbox.command("node");
+    client.arg(fence_tests::project_root().join("tests/e2e/agent/mcp-client.cjs"));
+    client.current_dir(&team.a.clone.path).env("FENCE_HOLDER", "agent-a");
+    client.env("NODE_PATH", fence_tests::sandbox::tool("node/node_modules"));
+    let said = client.feed(steps.to_string()).json();
+    let [refused, confirmed, pushed] = [1, 2, 3].map(|step| said[step].as_str().unwrap());
+    assert!(refused.starts_with("error BEHIND: ") && refused.contains("+B wrote"), "{refused}");
+    assert!(
+        confirmed.starts_with("You have reviewed") && pushed.starts_with("a on origin is at"),
+        "{said}"
+    );
+}
+
+#[test]
+fn the_remotes_rules_file_outranks_the_work_trees() {
+    let team = team();
+    team.a.clone.sh("echo 'version = 1' >.git-fence.toml");
+    team.a.commit_migration("0042_a.sql", "A");
+    b_pushes(&team, "0042_b.sql");
+    team.a.fence("acquire db/migrations").ok();
+    is_behind(&team.a.fence("push"));
+}
