@@ -14,11 +14,14 @@ mod ops;
 mod session;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let program = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
     match arguments.as_slice() {
+        [_remote, url] if program.ends_with(ops::carry::HELPER) => cli::run_as_remote_helper(url),
         // It goes round the argument parser, whose exit code 2 would make a harness block the tool.
         [word, rest @ ..]
             if word == "harness" && !rest.iter().any(|flag| flag == "--help" || flag == "-h") =>

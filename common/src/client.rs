@@ -52,6 +52,7 @@ use ureq::http::{Request, Uri, header};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
+use ureq::{Proxy, ProxyProtocol};
 
 use crate::disk::read_at_most;
 use crate::limits::{ANSWER_BYTES, PAGE_MAX, SETTINGS_BYTES};
@@ -119,21 +120,42 @@ pub struct Client {
     agent: ureq::Agent,
     url: IssuerUrl,
     authorization: Option<String>,
+    has_proxy: bool,
     deadline: Duration,
 }
 
 impl Client {
     /// Reads the key and the certificates. Nothing is sent until the first request.
     pub fn new(options: Options<'_>) -> Result<Self, Refusal> {
+        Self::with_proxy(options, None)
+    }
+
+    /// As [`new`](Self::new), and every request goes through a tunnel that `proxy` opens. That is a
+    /// URL such as `http://user:password@proxy.example.com:3128`.
+    pub fn through_proxy(options: Options<'_>, proxy: &str) -> Result<Self, Refusal> {
+        let is_http =
+            |proxy: &Proxy| matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https);
+        // The URL is never shown, since it may hold a password.
+        let proxy = Proxy::new(proxy).ok().filter(is_http).ok_or_else(|| {
+            Refusal::invalid("proxy", "give a URL such as http://proxy.example.com:3128")
+        })?;
+        Self::with_proxy(options, Some(proxy))
+    }
+
+    fn with_proxy(options: Options<'_>, proxy: Option<Proxy>) -> Result<Self, Refusal> {
+        let has_proxy = proxy.is_some();
+        let is_proxy_secure = proxy.as_ref().map(Proxy::protocol) == Some(ProxyProtocol::Https);
         // A proof goes to the issuer and nowhere else: no proxy from the environment, no redirect.
         let mut config = ureq::Agent::config_builder()
-            .proxy(None)
+            .proxy(proxy)
             .max_redirects(0)
             .http_status_as_error(false)
             .input_buffer_size(32 * 1024)
             .output_buffer_size(32 * 1024)
             .max_response_header_size(16 * 1024);
-        if options.url.0.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https:")) {
+        if is_proxy_secure
+            || options.url.0.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https:"))
+        {
             config =
                 config.tls_config(TlsConfig::builder().root_certs(roots(options.ca_file)?).build());
         }
@@ -146,6 +168,7 @@ impl Client {
             url: options.url.clone(),
             authorization: options.key_file.map(authorization).transpose()?,
             deadline: options.deadline,
+            has_proxy,
         })
     }
 
@@ -293,7 +316,8 @@ impl Client {
     }
 
     fn failed(&self, how: &str) -> Refusal {
-        Refusal::unavailable(format!("the issuer at {} {how}", self.url))
+        let way = if self.has_proxy { ", asked through the proxy," } else { "" };
+        Refusal::unavailable(format!("the issuer at {}{way} {how}", self.url))
     }
 }
 

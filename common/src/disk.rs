@@ -63,8 +63,9 @@ impl Disk for RealDisk {
         match flush {
             Flush::Now => file.sync_all(),
             // Dropping dirty pages starts writing them, without waiting.
+            #[cfg(target_os = "linux")]
             Flush::Soon => Ok(rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)?),
-            Flush::Later => Ok(()),
+            _ => Ok(()),
         }
     }
 
@@ -106,8 +107,15 @@ impl Disk for RealDisk {
         File::open(folder)?.sync_all()
     }
 
+    #[cfg(target_os = "linux")]
     fn sync_everything(&self, folder: &Path) -> io::Result<()> {
         Ok(rustix::fs::syncfs(File::open(folder)?)?)
+    }
+
+    /// Only the hook needs this, and it runs only on Linux.
+    #[cfg(not(target_os = "linux"))]
+    fn sync_everything(&self, _: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 }
 

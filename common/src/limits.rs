@@ -140,6 +140,18 @@ pub const DECISION_LOG_FILES: usize = 4;
 pub const AGENT_DEADLINE: Duration = Duration::from_secs(5);
 /// A harness gives its last hook a second and a half.
 pub const HARNESS_DEADLINE: Duration = Duration::from_secs(1);
+/// What `setup` tells a harness to allow one hook. A first write fetches the remote.
+pub const HOOK_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a command waits for another of the same holder that acquires, pushes or releases.
+pub const GRANT_LOCK_WAIT: Duration = Duration::from_secs(40);
+/// How many earlier tokens of one grant are remembered as its own.
+pub const WIDENINGS: usize = 256;
+/// The longest that a shell command's stated timeout keeps a lease.
+pub const COMMAND_LEASE: Duration = Duration::from_secs(3600);
+/// The work trees in which one harness event acts.
+pub const TREES_PER_EVENT: usize = 16;
+/// The commits that a rewrite may replace with equivalent ones.
+pub const REPLACED_COMMITS: usize = 1000;
 /// The largest event or summary that is read from a harness.
 pub const HARNESS_INPUT_BYTES: usize = 64 * MIB;
 /// The longest text that a hook puts before the model. The rest is cut off.

@@ -10,6 +10,7 @@ pub mod git;
 pub mod gitaly;
 pub mod gitea;
 pub mod gitea_team;
+pub mod harness;
 pub mod http;
 pub mod issuer;
 pub mod process;

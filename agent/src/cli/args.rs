@@ -9,7 +9,7 @@ use super::file;
 use crate::harness::{handle, setup};
 #[cfg(feature = "database")]
 use crate::ops::db;
-use crate::ops::{acquire, check, push, release, review, run, show, timeline};
+use crate::ops::{acquire, check, grant, push, release, review, run, show, timeline};
 
 /// Take turns on a shared repository, and be told when your turn is over.
 #[derive(Parser)]
@@ -18,7 +18,8 @@ use crate::ops::{acquire, check, push, release, review, run, show, timeline};
     version,
     after_help = "\
 Exit codes: 2 INVALID, 3 FENCED, 4 HELD, 5 UNAVAILABLE, 6 NO-LEASE, 7 DENIED, 8 BEHIND, 1 anything else.
-Settings: FENCE_ISSUER or fence.issuer, FENCE_KEY_FILE or fence.keyFile, FENCE_CA_FILE or fence.caFile, fence.scope."
+Settings: FENCE_ISSUER or fence.issuer, FENCE_KEY_FILE or fence.keyFile, FENCE_CA_FILE or fence.caFile, \
+FENCE_PROXY or fence.proxy, fence.scope."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -39,7 +40,7 @@ pub enum Command {
     Acquire(acquire::Args),
     /// Show what is there now, and who put it there
     Show(show::Args),
-    /// Push a branch under your grant, without dropping anyone's commits
+    /// Push or delete branches and tags under your grant, without dropping anyone's commits
     Push(push::Args),
     /// Confirm that you have read the changes that your work missed
     Reviewed(review::Args),
@@ -57,6 +58,9 @@ pub enum Command {
     Release(release::Args),
     /// Ask the issuer what you hold
     Status,
+    /// Hand a grant to another holder, or take one over
+    #[command(subcommand)]
+    Grant(grant::Command),
     /// Print a shared file, and on standard error its SHA-256
     Read(file::ReadArgs),
     /// Replace a shared file with standard input, unless it has changed

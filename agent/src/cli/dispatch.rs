@@ -10,7 +10,7 @@ use crate::harness::{default_holder, setup};
 #[cfg(feature = "database")]
 use crate::ops::db;
 use crate::ops::report::Report;
-use crate::ops::{acquire, check, init, push, release, review, run, show, status, timeline};
+use crate::ops::{acquire, check, grant, init, push, release, review, run, show, status, timeline};
 use crate::session::Session;
 
 pub fn dispatch(cli: &Cli) -> anyhow::Result<Report> {
@@ -27,6 +27,7 @@ pub fn dispatch(cli: &Cli) -> anyhow::Result<Report> {
         Command::Renew { ttl } => status::renew(&session()?, *ttl),
         Command::Release(args) => release::run(&session()?, args),
         Command::Status => status::run(&session()?),
+        Command::Grant(command) => grant::run(&session()?, command),
         Command::Read(args) => file::read(args, cli.json),
         Command::Write(args) => match session() {
             Err(refusal) if refusal.facts.field.as_deref() == Some("folder") => {

@@ -7,11 +7,13 @@ use serde_json::json;
 use crate::git;
 use crate::git::remote::Remote;
 use crate::git::send::PushOutput;
-use crate::harness::setup;
+use crate::harness::health;
 use crate::ops::report::{self, Report};
 use crate::ops::status;
-use crate::session::Session;
 use crate::session::config::Config;
+use crate::session::{Session, locks};
+
+const OK: &str = "ok";
 
 pub fn run(session: &Session) -> anyhow::Result<Report> {
     let config = Config::read(&session.tree, None)?;
@@ -21,9 +23,14 @@ pub fn run(session: &Session) -> anyhow::Result<Report> {
         issuer.client(session.deadline)?.leases(Some(&config.scope()?), None)?;
         Ok(format!("{} answers", issuer.url))
     };
-    let wired = setup::wired(&session.tree).join(", ");
     let checks: [(&str, anyhow::Result<String>); 6] = [
         ("holder", Ok(session.holder.to_string())),
+        (
+            "state",
+            locks::require_writable(&session.store)
+                .map(|()| "can be saved".into())
+                .map_err(Into::into),
+        ),
         ("scope", config.scope().map(|scope| scope.to_string()).map_err(Into::into)),
         ("issuer", issuer().map_err(Into::into)),
         (
@@ -36,32 +43,29 @@ pub fn run(session: &Session) -> anyhow::Result<Report> {
             "grant",
             status::run(session).map(|status| status.lines.into_iter().next().unwrap_or_default()),
         ),
-        (
-            "harness",
-            Ok(if wired.is_empty() {
-                "none is wired; see `git fence setup`".into()
-            } else {
-                wired
-            }),
-        ),
     ];
     let exit_code = checks
         .iter()
         .find_map(|(_, result)| result.as_ref().err())
         .map_or(0, |error| Failure::of(error.as_ref()).exit_code());
-    let checks = checks.map(|(name, result)| {
-        (
-            name,
-            result.is_ok(),
-            result.unwrap_or_else(|error| report::describe(&error).replace('\n', " ")),
-        )
-    });
-    let lines = checks.iter().map(|(name, is_ok, text)| {
-        format!("{:<8}{name:<8}{text}", if *is_ok { "ok" } else { "PROBLEM" })
-    });
+    let mut checks: Vec<(&str, &str, String)> =
+        Vec::from(checks.map(|(name, result)| match result {
+            Ok(text) => (name, OK, text),
+            Err(error) => (name, "PROBLEM", report::describe(&error).replace('\n', " ")),
+        }));
+    let harnesses = health::of_wired(session);
+    if harnesses.is_empty() {
+        checks.push(("harness", OK, "none is wired; see `git fence setup`".into()));
+    }
+    // Hooks that have not fired do not fail the check, since that is so just after `setup`.
+    checks.extend(harnesses.into_iter().map(|health| match health {
+        Ok(text) => ("harness", OK, text),
+        Err(text) => ("harness", "WARNING", text),
+    }));
+    let lines = checks.iter().map(|(name, state, text)| format!("{state:<8}{name:<8}{text}"));
     let json: Vec<_> = checks
         .iter()
-        .map(|(name, is_ok, text)| json!({"check": name, "ok": is_ok, "finding": text}))
+        .map(|(name, state, text)| json!({"check": name, "ok": *state == OK, "finding": text}))
         .collect();
     Ok(Report {
         json: json!({"ok": exit_code == 0, "checks": json}),

@@ -1,6 +1,7 @@
 //! All that is asked of git. It knows nothing of holders, grants or the issuer.
 
 pub mod diff;
+pub mod equivalents;
 pub mod local_work;
 pub mod missed;
 pub mod outlook;
@@ -9,6 +10,7 @@ pub mod remote_state;
 pub mod rules_file;
 pub mod section;
 pub mod send;
+pub mod settings;
 pub mod snapshot;
 mod work_tree;
 

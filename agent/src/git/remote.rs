@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use fence_common::Refusal;
+use fence_common::limits::REFLOG_ENTRIES;
 use fence_common::text::first_line;
 
 use super::work_tree::{WorkTree, short_name};
@@ -53,13 +54,53 @@ impl<'a> Remote<'a> {
         Ok(heads)
     }
 
+    /// Every branch and tag, by its full name.
+    pub fn tips_and_tags(&self) -> Result<BTreeMap<String, String>, Refusal> {
+        let list = ["ls-remote", "--refs", "--heads", "--tags", "--", &self.address];
+        let listed = self.tree.output(&list).map_err(|error| self.unreachable(&error))?;
+        let refs = listed.lines().filter_map(|line| line.split_once('\t'));
+        Ok(refs.map(|(id, name)| (name.to_owned(), id.to_owned())).collect())
+    }
+
+    /// Where `branch` is, if nothing but pushes from this clone has moved it on from `start`, and the
+    /// last one sent a commit that this work tree has had checked out.
+    pub fn pushed_from_here(&self, branch: &str, start: Option<&str>) -> Option<String> {
+        let most = format!("--max-count={REFLOG_ENTRIES}");
+        let log = |name: &str, format: &str| {
+            self.tree.lookup(&[
+                "log",
+                "--walk-reflogs",
+                "--no-show-signature",
+                &most,
+                format,
+                name,
+                "--",
+            ])
+        };
+        let moves = log(&self.tracking(branch), "--format=%H %gs")?;
+        let moves: Vec<(&str, &str)> =
+            moves.lines().filter_map(|line| line.split_once(' ')).collect();
+        let since = match start {
+            Some(start) => &moves[..moves.iter().position(|(id, _)| *id == start)?],
+            None => &moves[..],
+        };
+        let (tip, _) = since.first()?;
+        let is_ours = since.iter().all(|(_, why)| *why == "update by push")
+            && log("HEAD", "--format=%H")?.contains(tip);
+        is_ours.then(|| (*tip).to_owned())
+    }
+
     /// As the clone remembers it, or else as the remote says.
     pub fn default_branch(&self) -> Result<Option<String>, Refusal> {
-        let remembered = self.tree.lookup(&["symbolic-ref", "--quiet", &self.tracking("HEAD")]);
-        match remembered.as_deref().and_then(|name| name.strip_prefix(&self.tracking(""))) {
-            Some(name) => Ok(Some(format!("refs/heads/{name}"))),
+        match self.remembered_default_branch() {
+            Some(name) => Ok(Some(name)),
             None => Ok(self.heads()?.trunk),
         }
+    }
+
+    pub fn remembered_default_branch(&self) -> Option<String> {
+        let target = self.tree.lookup(&["symbolic-ref", "--quiet", &self.tracking("HEAD")])?;
+        Some(format!("refs/heads/{}", target.strip_prefix(&self.tracking(""))?))
     }
 
     /// Every branch, even in a single-branch clone: another's work may be on any of them.

@@ -1,53 +1,77 @@
 //! Runs `git push`, and reads what git and the server said.
 
+use std::process::Command;
+
 use fence_common::{Code, Proof, Refusal};
 
-use super::work_tree::{WorkTree, start};
+use super::settings;
+use super::work_tree::start;
 
 const ACQUIRE_WHAT_IT_NAMES: &str = "Run `git fence acquire` with what it names, and read what that \
     prints. A scope is set with `git config fence.scope`.";
 
-/// One branch's move, from the tip that it must still be at.
-pub struct Move<'a> {
-    pub remote: &'a str,
-    pub branch: &'a str,
-    pub from: Option<&'a str>,
-    pub to: &'a str,
+/// One ref's move, from the tip that it must still be at.
+pub struct Move {
+    pub name: String,
+    /// `None` creates the ref.
+    pub from: Option<String>,
+    /// `None` deletes it.
+    pub to: Option<String>,
+    /// Without this, git refuses all but a fast-forward.
+    pub may_rewrite: bool,
 }
 
-impl Move<'_> {
-    /// `proof` is kept out of what comes back.
-    pub fn send(
-        &self,
-        tree: &WorkTree,
-        options: &[String],
-        proof: &Proof,
-    ) -> anyhow::Result<PushOutput> {
-        let lease = format!("--force-with-lease={}:{}", self.branch, self.from.unwrap_or_default());
-        // The one form that no `+` in the remote's configuration can force.
-        let refspec = format!("{}:{}", self.to, self.branch);
-        let mut git = tree.command(&["push", "--porcelain", "--no-follow-tags", &lease]);
-        git.args(["--", self.remote, &refspec]);
-        // Through the environment, since anyone on the machine can read a command line.
-        let mirror = format!("remote.{}.mirror", self.remote);
-        let options = [""]
-            .into_iter()
-            .chain(options.iter().map(String::as_str))
-            .map(|option| ("push.pushOption", option));
-        let first: usize = std::env::var("GIT_CONFIG_COUNT")
-            .ok()
-            .and_then(|count| count.parse().ok())
-            .unwrap_or(0);
-        for ((key, value), index) in
-            [(mirror.as_str(), "false")].into_iter().chain(options).zip(first..)
-        {
-            git.env(format!("GIT_CONFIG_KEY_{index}"), key)
-                .env(format!("GIT_CONFIG_VALUE_{index}"), value);
-            git.env("GIT_CONFIG_COUNT", (index + 1).to_string());
+/// One `git push`.
+pub struct Sending<'a> {
+    /// A remote's name, or a URL.
+    pub remote: &'a str,
+    pub moves: &'a [Move],
+    pub flags: &'a [&'a str],
+    /// The user's push options.
+    pub own_options: &'a [String],
+    /// Ours, which are left out for a remote that takes no options.
+    pub fence_options: &'a [String],
+    /// It is kept out of what comes back.
+    pub proof: Option<&'a Proof>,
+}
+
+impl Sending<'_> {
+    /// `git` makes the command that runs git with the given arguments.
+    pub fn send(&self, git: impl Fn(&[&str]) -> Command) -> anyhow::Result<PushOutput> {
+        let output = self.send_with(&git, &[self.own_options, self.fence_options].concat())?;
+        if output.lacks_push_options() && self.own_options.is_empty() {
+            return self.send_with(&git, &[]);
         }
+        Ok(output)
+    }
+
+    fn send_with(
+        &self,
+        git: impl Fn(&[&str]) -> Command,
+        options: &[String],
+    ) -> anyhow::Result<PushOutput> {
+        let mut git = git(&["push", "--porcelain", "--no-follow-tags"]);
+        for Move { name, from, .. } in self.moves.iter().filter(|one| one.may_rewrite) {
+            git.arg(format!("--force-with-lease={name}:{}", from.as_deref().unwrap_or_default()));
+        }
+        git.args(self.flags).args(["--", self.remote]);
+        for Move { name, to, .. } in self.moves {
+            // This is the one form that no `+` in the remote's configuration can force.
+            git.arg(format!("{}:{name}", to.as_deref().unwrap_or_default()));
+        }
+        let mirror = format!("remote.{}.mirror", self.remote);
+        // An empty option clears those that are configured.
+        let mut added: Vec<(&str, &str)> = vec![("push.pushOption", "")];
+        added.extend(options.iter().map(|option| ("push.pushOption", option.as_str())));
+        if !self.remote.starts_with('/') {
+            added.push((&mirror, "false"));
+        }
+        settings::add(&mut git, &added);
         // The user's pre-push hook is not to inherit what is meant for our own commands.
         let mut output = PushOutput::from(start(git.env_remove("GIT_LITERAL_PATHSPECS"))?);
-        output.text = output.text.replace(proof.expose(), "(the proof)");
+        if let Some(proof) = self.proof {
+            output.text = output.text.replace(proof.expose(), "(the proof)");
+        }
         Ok(output)
     }
 }
@@ -82,7 +106,24 @@ impl PushOutput {
     }
 
     pub fn is_up_to_date(&self) -> bool {
-        self.text.lines().any(|line| line.starts_with("=\t"))
+        let mut results = self.text.lines().filter(|line| line.get(1..2) == Some("\t")).peekable();
+        results.peek().is_some() && results.all(|line| line.starts_with('='))
+    }
+
+    /// Whether the ref of this full name is now as it was sent, or else why not.
+    pub fn result_of(&self, name: &str) -> Result<(), String> {
+        let is_about_it = |refspec: &str| refspec.rsplit(':').next() == Some(name);
+        for line in self.text.lines() {
+            match line.split('\t').collect::<Vec<&str>>().as_slice() {
+                ["!", refspec, why] if is_about_it(refspec) => {
+                    let reason = why.split_once('(').map_or(*why, |(_, reason)| reason);
+                    return Err(reason.trim_end_matches(')').to_owned());
+                }
+                [_, refspec, _] if is_about_it(refspec) => return Ok(()),
+                _ => {}
+            }
+        }
+        Err(self.lines().first().cloned().unwrap_or_else(|| "git push failed".to_owned()))
     }
 
     pub fn lacks_push_options(&self) -> bool {
@@ -96,12 +137,14 @@ impl PushOutput {
             let mut refusal = Refusal::from_first_line(line)?;
             let details = lines[index + 1..].iter().map_while(|line| line.strip_prefix("  "));
             refusal.details = details.map(str::to_owned).collect();
+            // The server's own advice is the line after the details.
+            let advice = lines.get(index + 1 + refusal.details.len()).cloned();
             refusal.remedy = match refusal.code {
-                Code::NoLease => Some(ACQUIRE_WHAT_IT_NAMES.into()),
-                Code::Behind | Code::Denied | Code::Invalid => {
-                    // The server's own advice is the line after the details.
-                    lines.get(index + 1 + refusal.details.len()).cloned()
-                }
+                // A released hook's advice is for those who lack `git fence`.
+                Code::NoLease => advice
+                    .filter(|advice| advice.starts_with("Run `git fence acquire"))
+                    .or(Some(ACQUIRE_WHAT_IT_NAMES.into())),
+                Code::Behind | Code::Denied | Code::Invalid => advice,
                 _ => None,
             };
             Some(refusal)

@@ -7,6 +7,8 @@ use anyhow::{Context, bail};
 use fence_common::Resource;
 use fence_rules::ObjectId;
 
+use super::settings;
+
 #[derive(Clone, Debug)]
 pub struct WorkTree {
     pub top: PathBuf,
@@ -28,10 +30,36 @@ impl WorkTree {
         })
     }
 
+    /// The git folder that all of the repository's work trees share.
+    pub fn common_dir(&self) -> PathBuf {
+        match std::fs::read_to_string(self.git_dir.join("commondir")) {
+            Ok(link) => resolved(&self.git_dir.join(link.trim())),
+            Err(_) => self.git_dir.clone(),
+        }
+    }
+
+    /// All of the repository's work trees, found without starting git.
+    pub fn siblings(&self) -> Vec<Self> {
+        let common = self.common_dir();
+        let linked = std::fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
+        let mut trees: Vec<Self> = linked
+            .filter_map(|entry| {
+                let dot_git = std::fs::read_to_string(entry.path().join("gitdir")).ok()?;
+                let top = entry.path().join(dot_git.trim()).parent()?.canonicalize().ok()?;
+                Some(Self { top, git_dir: entry.path() })
+            })
+            .collect();
+        if let (true, Some(top)) = (common.ends_with(".git"), common.parent()) {
+            trees.push(Self { top: top.to_owned(), git_dir: common.clone() });
+        }
+        trees
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut git = Command::new("git");
         git.current_dir(&self.top).env("LC_ALL", "C").env("GIT_LITERAL_PATHSPECS", "1");
         git.stdin(Stdio::null()).args(arguments);
+        settings::leave_out_the_detour(&mut git);
         git
     }
 
@@ -67,6 +95,11 @@ impl WorkTree {
         self.lookup(&["rev-parse", "--verify", "--quiet", "--end-of-options", &commit])?
             .parse()
             .ok()
+    }
+
+    /// Whether there is a ref of this full name.
+    pub fn has_ref(&self, name: &str) -> bool {
+        self.lookup(&["show-ref", "--verify", "--quiet", name]).is_some()
     }
 
     pub fn contains(&self, tip: &str, commit: &str) -> bool {

@@ -1,13 +1,20 @@
 //! Codex.
 
 use anyhow::Context;
+use fence_common::limits::HOOK_TIMEOUT;
 use serde_json::Value;
+use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
 
 use super::event::{Event, Moment, Verdict};
 use super::hook_json;
 use super::interface::{Harness, SetupFile};
-use super::wiring::{MCP_NAME, PROGRAM, edit_instructions};
+use super::wiring::{
+    MCP_NAME, MCP_VARIABLES, PROGRAM, SAFE_COMMANDS, SAFE_TOOLS, edit_instructions, hook_command,
+    whole_file,
+};
 use crate::session::config::variable;
+
+const APPROVE: &str = "approve";
 
 pub struct Codex;
 
@@ -17,7 +24,7 @@ impl Harness for Codex {
     }
 
     fn event(&self, payload: &Value) -> anyhow::Result<Option<Event>> {
-        let Some(mut event) = hook_json::event(payload, holder_of)? else { return Ok(None) };
+        let Some(mut event) = hook_json::event(payload, self.name())? else { return Ok(None) };
         // Codex reports failures as PostToolUse too, and does not say which is which.
         if event.output.is_none() {
             event.output = match &payload["tool_response"] {
@@ -36,7 +43,9 @@ impl Harness for Codex {
     }
 
     fn holder_in_shell(&self) -> Option<String> {
-        variable("CODEX_THREAD_ID").map(|session| holder_of(&session))
+        // A subagent has a thread of its own, and its hooks name the session.
+        let session = variable("CODEX_SESSION_ID").or_else(|| variable("CODEX_THREAD_ID"))?;
+        Some(format!("{}-{session}", self.name()))
     }
 
     fn setup_files(&self) -> &'static [SetupFile] {
@@ -47,40 +56,95 @@ impl Harness for Codex {
         ]
     }
 
+    fn permission_files(&self) -> Vec<(SetupFile, Vec<String>)> {
+        let approvals = SAFE_TOOLS.map(|tool| {
+            format!("mcp_servers.{MCP_NAME}.tools.{tool}.approval_mode = \"{APPROVE}\"")
+        });
+        vec![
+            (SetupFile { path: ".codex/rules/git-fence.rules", edit: edit_rules }, prefix_rules()),
+            (SetupFile { path: ".codex/config.toml", edit: edit_approvals }, approvals.into()),
+        ]
+    }
+
     fn setup_note(&self) -> Option<&'static str> {
         Some("Codex skips hooks until you trust them.")
     }
 }
 
-fn holder_of(session: &str) -> String {
-    format!("codex-{session}")
+fn edit_hooks(text: &str, undo: bool) -> anyhow::Result<String> {
+    hook_json::edit_hooks(
+        &hook_command(Codex.name()),
+        &hook_json::EVENTS,
+        HOOK_TIMEOUT.as_secs(),
+        text,
+        undo,
+    )
 }
 
-fn edit_hooks(text: &str, undo: bool) -> anyhow::Result<String> {
-    hook_json::edit_hooks(Codex.name(), &hook_json::EVENTS, text, undo)
+/// A command that such a rule allows runs outside the sandbox.
+fn prefix_rules() -> Vec<String> {
+    let rule = |command: &str| {
+        format!(r#"prefix_rule(pattern = ["git", "fence", "{command}"], decision = "allow")"#)
+    };
+    SAFE_COMMANDS.map(rule).into()
+}
+
+fn edit_rules(_: &str, undo: bool) -> anyhow::Result<String> {
+    whole_file(prefix_rules().join("\n") + "\n", undo)
+}
+
+fn parse(text: &str) -> anyhow::Result<DocumentMut> {
+    // Not the parser's full report, which quotes a line of a file that may hold keys.
+    text.parse().map_err(|error: toml_edit::TomlError| anyhow::anyhow!("{}", error.message()))
+}
+
+/// The table at `keys`, which is made if need be.
+fn table<'a>(file: &'a mut DocumentMut, keys: &[&str]) -> anyhow::Result<&'a mut dyn TableLike> {
+    let mut table: &mut dyn TableLike = file.as_table_mut();
+    for key in keys {
+        let mut implicit = Table::new();
+        implicit.set_implicit(true);
+        let inner = table.entry(key).or_insert(Item::Table(implicit)).as_table_like_mut();
+        table = inner.with_context(|| format!("`{key}` must be a table"))?;
+    }
+    Ok(table)
+}
+
+/// The parser's own line ends and lack of a byte-order mark are no reason to rewrite a file.
+fn text_if_changed(text: &str, file: &DocumentMut) -> anyhow::Result<String> {
+    let after = file.to_string();
+    Ok(if after == parse(text)?.to_string() { text.to_owned() } else { after })
 }
 
 fn edit_mcp_toml(text: &str, undo: bool) -> anyhow::Result<String> {
-    // Not the parser's full report, which quotes a line of a file that may hold keys.
-    let mut file: toml_edit::DocumentMut = text
-        .parse()
-        .map_err(|error: toml_edit::TomlError| anyhow::anyhow!("{}", error.message()))?;
-    let mut implicit = toml_edit::Table::new();
-    implicit.set_implicit(true);
-    let servers = file
-        .entry("mcp_servers")
-        .or_insert(implicit.into())
-        .as_table_like_mut()
-        .context("`mcp_servers` must be a table")?;
-    match (servers.contains_key(MCP_NAME), undo) {
-        (true, true) => drop(servers.remove(MCP_NAME)),
-        (false, false) => {
-            let mut server = toml_edit::Table::new();
-            server["command"] = PROGRAM.into();
-            server["args"] = toml_edit::value(toml_edit::Array::from_iter(["mcp"]));
-            servers.insert(MCP_NAME, server.into());
-        }
-        _ => return Ok(text.to_owned()),
+    let mut file = parse(text)?;
+    if undo {
+        table(&mut file, &["mcp_servers"])?.remove(MCP_NAME);
+        return text_if_changed(text, &file);
     }
-    Ok(file.to_string())
+    let server = table(&mut file, &["mcp_servers", MCP_NAME])?;
+    if server.is_empty() {
+        server.insert("command", PROGRAM.into());
+        server.insert("args", toml_edit::value(Array::from_iter(["mcp"])));
+    }
+    let variables = server.entry("env_vars").or_insert(toml_edit::value(Array::new()));
+    let variables = variables.as_array_mut().context("`env_vars` must be a list")?;
+    for name in MCP_VARIABLES {
+        if !variables.iter().any(|other| other.as_str() == Some(name)) {
+            variables.push(name);
+        }
+    }
+    text_if_changed(text, &file)
+}
+
+/// There is nothing to undo, since they go with the server's own table.
+fn edit_approvals(text: &str, undo: bool) -> anyhow::Result<String> {
+    let mut file = parse(text)?;
+    if !undo {
+        for tool in SAFE_TOOLS {
+            table(&mut file, &["mcp_servers", MCP_NAME, "tools", tool])?
+                .insert("approval_mode", APPROVE.into());
+        }
+    }
+    text_if_changed(text, &file)
 }

@@ -1,16 +1,12 @@
 //! The JSON that Claude Code's hooks speak, and that Codex has taken over: the payloads, the
 //! answers, and the `hooks` object in a settings file.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, bail};
-use fence_common::limits::HARNESS_CONTEXT_BYTES;
-use fence_common::text::clipped;
 use serde_json::{Value, json};
 
 use super::event::{Event, Moment, Verdict};
-use super::wiring::{HOOK_TIMEOUT_SECONDS, MCP_NAME, edit_json, hook_command};
-use crate::session::config::variable;
+use super::tools;
+use super::wiring::edit_json;
 
 /// The events that both harnesses have.
 pub const EVENTS: [&str; 7] = [
@@ -23,9 +19,8 @@ pub const EVENTS: [&str; 7] = [
     "SessionEnd",
 ];
 
-/// `holder_of` names the holder for a session's id.
-pub fn event(payload: &Value, holder_of: fn(&str) -> String) -> anyhow::Result<Option<Event>> {
-    let text = |value: &Value| value.as_str().map(str::to_owned);
+/// `harness` starts the name of the session's holder.
+pub fn event(payload: &Value, harness: &str) -> anyhow::Result<Option<Event>> {
     let name = payload["hook_event_name"].as_str().context("the event has no hook_event_name")?;
     let tool = payload["tool_name"].as_str().unwrap_or_default();
     let moment = match name {
@@ -36,44 +31,26 @@ pub fn event(payload: &Value, holder_of: fn(&str) -> String) -> anyhow::Result<O
         // SubagentStop is left out, since the session goes on working under the same grant.
         "Stop" => Moment::TurnEnd,
         "UserPromptSubmit" => Moment::Prompt,
-        "SessionStart" if payload["source"] != "startup" => Moment::Resume,
+        "SessionStart" if payload["source"] == "startup" => Moment::Start,
+        "SessionStart" => Moment::Resume,
         "SessionEnd" => Moment::Exit,
         _ => return Ok(None),
     };
-    let session = payload["session_id"].as_str().context("the event has no session_id")?;
-    let input = &payload["tool_input"];
-    let file = input["file_path"].as_str().or(input["notebook_path"].as_str());
-    let file: Vec<PathBuf> = file.map(PathBuf::from).into_iter().collect();
-    let (reads, writes, command) = match tool {
-        "Read" => (file, Vec::new(), None),
-        "Write" | "Edit" | "MultiEdit" | "NotebookEdit" => (Vec::new(), file, None),
-        "apply_patch" => {
-            (Vec::new(), patched_files(input["command"].as_str().unwrap_or_default()), None)
-        }
-        "Bash" | "Shell" => (Vec::new(), Vec::new(), text(&input["command"])),
-        _ => Default::default(),
-    };
-    Ok(Some(Event {
-        event: moment,
-        holder: variable("FENCE_HOLDER").or(Some(holder_of(session))),
-        agent: text(&payload["agent_id"]),
-        cwd: text(&payload["cwd"]).map(PathBuf::from),
-        command,
-        reads,
-        writes,
-        output: text(&payload["error"]),
-        failed: name == "PostToolUseFailure",
-        calls_mcp: tool.replace('_', "-").starts_with(&format!("mcp--{MCP_NAME}--")),
-        is_mute: false,
-    }))
+    let mut event = event_at(moment, payload, harness)?;
+    event.output = payload["error"].as_str().map(str::to_owned);
+    event.failed = name == "PostToolUseFailure";
+    Ok(Some(event))
 }
 
-fn patched_files(patch: &str) -> Vec<PathBuf> {
-    let headers = ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
-    let named = |line: &str| {
-        headers.iter().find_map(|header| Some(PathBuf::from(line.strip_prefix(header)?.trim())))
-    };
-    patch.lines().filter_map(named).collect()
+/// Reads the fields that Gemini CLI has too, though it names its events otherwise.
+pub fn event_at(moment: Moment, payload: &Value, harness: &str) -> anyhow::Result<Event> {
+    let text = |key: &str| payload[key].as_str();
+    let session = text("session_id").context("the event has no session_id")?;
+    let mut event = Event::new(moment, format!("{harness}-{session}"), text("cwd"));
+    event.agent = text("agent_id").map(str::to_owned);
+    event.call = text("tool_use_id").map(str::to_owned);
+    tools::describe(&mut event, text("tool_name").unwrap_or_default(), &payload["tool_input"]);
+    Ok(event)
 }
 
 /// A pass is silence: an explicit "allow" would skip the user's own permission prompt.
@@ -82,11 +59,9 @@ pub fn answer(payload: &Value, verdict: Verdict) -> Option<Value> {
     match verdict {
         Verdict::Pass => None,
         Verdict::Tell(text) => {
-            let text = clipped(&text, HARNESS_CONTEXT_BYTES);
             Some(json!({"hookSpecificOutput": {"hookEventName": name, "additionalContext": text}}))
         }
         Verdict::Deny(text) => {
-            let text = clipped(&text, HARNESS_CONTEXT_BYTES);
             let mut answer = json!({"hookSpecificOutput": {
                 "hookEventName": name,
                 "permissionDecision": "deny",
@@ -101,17 +76,18 @@ pub fn answer(payload: &Value, verdict: Verdict) -> Option<Value> {
     }
 }
 
-/// Has `harness` run our hook for each of `events`, or with `undo` no longer.
+/// Has a harness run `command` for each of `events`, or with `undo` no longer. `timeout` is in the
+/// harness's own unit.
 pub fn edit_hooks(
-    harness: &str,
+    command: &str,
     events: &[&str],
+    timeout: u64,
     text: &str,
     undo: bool,
 ) -> anyhow::Result<String> {
-    let command = hook_command(harness);
-    let is_ours = |hook: &Value| hook["command"] == command.as_str();
-    let has_ours =
-        |group: &Value| group["hooks"].as_array().is_some_and(|hooks| hooks.iter().any(is_ours));
+    // An earlier release wrote the command with no fallback after it.
+    let bare = command.split(" || ").next().unwrap_or(command);
+    let is_ours = |hook: &Value| hook["command"] == command || hook["command"] == bare;
     edit_json(text, "hooks", |section| {
         for &event in events {
             let Some(groups) = section.entry(event).or_insert(json!([])).as_array_mut() else {
@@ -128,10 +104,19 @@ pub fn edit_hooks(
                         _ => true,
                     }
                 });
-            } else if !groups.iter().any(has_ours) {
-                let hook =
-                    json!({"type": "command", "command": command, "timeout": HOOK_TIMEOUT_SECONDS});
-                groups.push(json!({"hooks": [hook]}));
+            } else {
+                let lists = groups.iter_mut().filter_map(|group| group.get_mut("hooks"));
+                match lists.filter_map(Value::as_array_mut).flatten().find(|hook| is_ours(hook)) {
+                    Some(hook) => {
+                        hook["command"] = command.into();
+                        hook["timeout"] = hook["timeout"].as_u64().max(Some(timeout)).into();
+                    }
+                    None => {
+                        let hook =
+                            json!({"type": "command", "command": command, "timeout": timeout});
+                        groups.push(json!({"hooks": [hook]}));
+                    }
+                }
             }
             if groups.is_empty() {
                 section.shift_remove(event);

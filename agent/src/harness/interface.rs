@@ -27,6 +27,12 @@ pub trait Harness {
         &[]
     }
 
+    /// What `git fence setup --allow` edits too, so that the harness lets our commands run. Each
+    /// comes with the rules that it adds, as they are to be printed.
+    fn permission_files(&self) -> Vec<(SetupFile, Vec<String>)> {
+        Vec::new()
+    }
+
     /// What a person must still do after `git fence setup`, as a whole sentence.
     fn setup_note(&self) -> Option<&'static str> {
         None
@@ -34,6 +40,7 @@ pub trait Harness {
 }
 
 /// One of a harness's own files, into which our part is merged.
+#[derive(Clone, Copy)]
 pub struct SetupFile {
     /// From the top of the work tree.
     pub path: &'static str,

@@ -3,19 +3,29 @@
 
 mod claude_code;
 mod codex;
+mod copilot;
+mod gemini;
 mod generic;
+mod opencode;
 
 pub mod caller;
 mod event;
-mod force;
+mod guarded;
 pub mod handle;
+pub mod health;
 mod hook_json;
 mod interface;
+mod notices;
+mod output;
+mod places;
 mod policy;
+mod pushes;
 mod reads;
 pub mod setup;
 mod shell;
 mod summary;
+mod tool_use;
+mod tools;
 pub mod wiring;
 
 use interface::Harness;
@@ -23,7 +33,14 @@ use interface::Harness;
 use crate::session::config::variable;
 
 /// Every harness. If one runs inside another, the earlier in this list names the holder.
-const ALL: &[&dyn Harness] = &[&claude_code::ClaudeCode, &codex::Codex, &generic::Generic];
+const ALL: &[&dyn Harness] = &[
+    &claude_code::ClaudeCode,
+    &codex::Codex,
+    &gemini::Gemini,
+    &opencode::OpenCode,
+    &copilot::Copilot,
+    &generic::Generic,
+];
 
 fn names() -> impl Iterator<Item = &'static str> {
     ALL.iter().map(|harness| harness.name())

@@ -7,7 +7,7 @@ use anyhow::bail;
 use fence_common::Refusal;
 use fence_common::limits::MCP_WAIT;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use crate::git::{WorkTree, resolved};
 use crate::harness::{caller, default_holder};
@@ -64,13 +64,43 @@ fn inside(tree: &WorkTree, path: &Path) -> Result<PathBuf, Refusal> {
     Ok(real)
 }
 
-pub fn carry_out(holder: Option<String>, request: Value) -> anyhow::Result<String> {
+/// One call of a tool.
+pub struct Request {
+    pub name: String,
+    pub arguments: Map<String, Value>,
+    /// The texts that the client sent beside the call. One of them may be its id for the call.
+    pub ids: Vec<String>,
+}
+
+/// The caller's holder, in the work tree that the call names, or else where the caller is now.
+fn session_of(
+    holder: Option<String>,
+    work_tree: Option<Value>,
+    ids: &[String],
+) -> Result<Session, Refusal> {
+    let home = WorkTree::around(Path::new("."));
+    let (caller, folder) = home.as_ref().and_then(|tree| caller::recall(tree, ids)).unzip();
+    let holder = holder.or(caller).unwrap_or_else(default_holder);
+    let Some(named) = work_tree.filter(|named| !named.is_null()) else {
+        let session = Session::open(&folder.flatten().unwrap_or_else(|| ".".into()), &holder)?;
+        return Ok(Session::in_tree(session.tree, session.holder));
+    };
+    let mut siblings = home.iter().flat_map(WorkTree::siblings).chain(home.clone());
+    let path = named.as_str().map(Path::new).filter(|path| path.is_absolute()).map(resolved);
+    match siblings.find(|tree| Some(&tree.top) == path.as_ref()) {
+        Some(tree) => Session::open(&tree.top, &holder),
+        None => {
+            Err(Refusal::invalid("work_tree", "give a full path that `git worktree list` shows"))
+        }
+    }
+}
+
+pub fn carry_out(holder: Option<String>, mut request: Request) -> anyhow::Result<String> {
+    let work_tree = request.arguments.remove("work_tree");
     let call: Call =
-        serde_json::from_value(request).map_err(|error| Refusal::invalid("arguments", error))?;
-    let holder = holder
-        .or_else(|| caller::recall(&WorkTree::around(Path::new("."))?))
-        .unwrap_or_else(default_holder);
-    let session = Session::open(Path::new("."), &holder)?;
+        serde_json::from_value(json!({"name": request.name, "arguments": request.arguments}))
+            .map_err(|error| Refusal::invalid("arguments", error))?;
+    let session = session_of(holder, work_tree, &request.ids)?;
     let report = match call {
         Call::Acquire { resources, no_branch, ttl_seconds, wait_seconds } => {
             if wait_seconds > MCP_WAIT.as_secs() {
@@ -89,7 +119,8 @@ pub fn carry_out(holder: Option<String>, request: Value) -> anyhow::Result<Strin
         Call::Status {} => status::run(&session),
         Call::ReadState { resource } => show::run(&session, &show::Args { resource }),
         Call::Push { branch, discard } => {
-            push::run(&session, &push::Args { branch, discard, ..push::Args::default() })
+            let (refs, discard) = (Vec::from_iter(branch), Vec::from_iter(discard));
+            push::run(&session, &push::Args { refs, discard, ..push::Args::default() })
         }
         Call::Reviewed { id } => review::confirm(&session, &review::Args { id }),
         Call::ReadFile { path } => {

@@ -6,9 +6,8 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use serde_json::json;
 
-use super::calls::carry_out;
+use super::calls::{Request, carry_out};
 use super::tools::tools;
 use crate::harness::wiring::{MCP_NAME, RULE};
 use crate::ops::report::{self, Report};
@@ -35,12 +34,17 @@ impl ServerHandler for Server {
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (holder, request) = (
-            self.holder.clone(),
-            json!({"name": request.name, "arguments": request.arguments.unwrap_or_default()}),
-        );
+        if tools().iter().all(|tool| tool.name != request.name) {
+            let problem = format!("there is no tool named {:?}", request.name);
+            return Err(ErrorData::invalid_params(problem, None));
+        }
+        let ids =
+            context.meta.values().filter_map(|value| value.as_str().map(str::to_owned)).collect();
+        let arguments = request.arguments.unwrap_or_default();
+        let (holder, request) =
+            (self.holder.clone(), Request { name: request.name.into(), arguments, ids });
         let outcome = tokio::task::spawn_blocking(|| carry_out(holder, request)).await;
         // All of a refusal goes in the text: clients drop structured content on errors.
         let result = match outcome

@@ -14,8 +14,7 @@ pub fn tools() -> Vec<Tool> {
     });
     let discard =
         "Only if a person has told you to drop other people's commits: the remote tip to replace";
-    let push =
-        json!({"branch": text("The default is the current branch"), "discard": text(discard)});
+    let push = json!({"branch": text("A branch or tag, or :BRANCH to delete. The default is the current branch"), "discard": text(discard)});
     let write = json!({
         "path": path,
         "content": text("The whole new content"),
@@ -74,8 +73,9 @@ fn tool(
     name: &'static str,
     description: &'static str,
     required: &[&str],
-    properties: Value,
+    mut properties: Value,
 ) -> Tool {
+    properties["work_tree"] = text("The full path of a linked work tree, if you work in one");
     let schema = json!({
         "type": "object",
         "properties": properties,
@@ -83,8 +83,13 @@ fn tool(
         "additionalProperties": false,
     });
     let is_read_only = name == "status" || name.starts_with("read_");
+    // Some clients ask a person before any tool that does not rule out both of these.
+    let annotations = ToolAnnotations::new()
+        .read_only(is_read_only)
+        .destructive(matches!(name, "push" | "write_file"))
+        .open_world(name == "push");
     Tool::new(name, description, schema.as_object().cloned().unwrap_or_default())
-        .with_annotations(ToolAnnotations::new().read_only(is_read_only))
+        .with_annotations(annotations)
 }
 
 fn text(description: &str) -> Value {

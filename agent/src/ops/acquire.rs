@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use anyhow::bail;
 use fence_common::client::Client;
+use fence_common::limits::{GRANT_LOCK_WAIT, TTL_DEFAULT_MS};
 use fence_common::text::listed;
 use fence_common::time::{millis, spoken};
 use fence_common::wire::{self, Grant};
-use fence_common::{Code, Refusal, RequestId, Resource};
+use fence_common::{Code, Refusal, RequestId, Resource, Timestamp};
 use serde_json::json;
 
 use super::after_fenced::{self, Outcome};
@@ -19,15 +20,13 @@ use crate::git::remote::{Heads, Remote};
 use crate::git::remote_state::RemoteState;
 use crate::git::section::Section;
 use crate::git::snapshot::Snapshot;
-use crate::session::Session;
 use crate::session::config::Config;
-use crate::session::holding::{Branch, Held, Holding, Position};
+use crate::session::holding::{Asked, Branch, Held, Holding, Position};
 use crate::session::unreviewed::Unreviewed;
+use crate::session::{Session, commands};
 
 /// The tips of all branches at the last acquire, one to a line. It is only ever a hint.
 const SEEN_FILE: &str = "seen";
-/// How many earlier tokens of one grant are remembered as its own.
-const WIDENINGS: usize = 256;
 
 const HELD_BY_OWN_NAME: &str = "That is your own name, in another work tree or another agent. \
     Do not write to it. Release it there, or wait.";
@@ -54,8 +53,18 @@ pub struct Args {
 }
 
 pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
+    let _lock = session.lock_grant(GRANT_LOCK_WAIT)?;
     let before = session.store.read()?;
-    let (config, held, heads) = take(session, args, &before)?;
+    let taken = take(session, args, &before)?;
+    show_what_is_there(session, before, taken)
+}
+
+/// The second half of an acquire. `before` is what the holder had until it took this grant.
+pub fn show_what_is_there(
+    session: &Session,
+    before: Holding,
+    (config, held, heads): (Config, Held, Heads),
+) -> anyhow::Result<Report> {
     let mut present = Present::default();
     let mut outcome: Option<Outcome> = before.fenced.is_some().then_some(Outcome::PlanIsVoid);
     if let Some(remote) = &config.open_remote() {
@@ -129,6 +138,7 @@ fn changed_since_last_time(
 }
 
 /// Gets a grant that covers `args` and all that is held already, and records the remote's tips.
+/// The grant must be [locked](Session::lock_grant).
 pub fn take(
     session: &Session,
     args: &Args,
@@ -147,7 +157,11 @@ pub fn take(
     let mut resources = wanted(session, args, remote.as_ref())?;
     let ttl_ms = args.ttl.map(millis).or(held.map(|held| held.ttl_ms));
     if let Some(held) = held.filter(|held| resources.iter().all(|resource| held.covers(resource))) {
-        let held = Held { ttl_ms: session.renew(held, ttl_ms)?.ttl_ms, ..held.clone() };
+        session.renew(held, ttl_ms)?;
+        let held = Held { ttl_ms: ttl_ms.unwrap_or(held.ttl_ms), ..held.clone() };
+        if args.ttl.is_some() {
+            session.store.update(|holding| holding.grant = Some(held.clone()))?;
+        }
         let heads = read_heads()?;
         return Ok((config, held, heads));
     }
@@ -168,44 +182,61 @@ pub fn take(
         replaces: held.map(Held::credentials),
     };
     let client = issuer.client(session.deadline)?;
-    let Grant { lease, proof, .. } =
-        request_grant(&client, request, args.wait).map_err(|refusal| match held {
-            Some(held) => session.remember_if_overtaken(held, refusal),
-            None => refusal.into(),
-        })?;
-    let mut new = Held {
-        token: lease.token,
-        proof,
-        widened_from: held
-            .iter()
-            .flat_map(|old| [&old.token].into_iter().chain(&old.widened_from))
-            .take(WIDENINGS)
-            .copied()
-            .collect(),
-        scope: lease.scope,
-        resources: lease.resources,
-        ttl_ms: lease.expires_at_ms.ms_since(lease.renewed_at_ms),
-        issuer,
-        remote: config.remote.clone(),
-        trunk: None,
+    let lapses_by = Timestamp::now()
+        .plus_ms(millis(args.wait))
+        .plus_ms(millis(session.deadline))
+        .plus_ms(ttl_ms.unwrap_or(TTL_DEFAULT_MS));
+    let asked = Asked { request: request.clone(), remote: config.remote.clone(), lapses_by };
+    session.store.update(|holding| holding.asked = Some(asked))?;
+    let grant = match request_grant(&client, request, args.wait) {
+        Ok(grant) => grant,
+        // The request stays saved, since it may have been granted.
+        Err(refusal) if refusal.code == Code::Unavailable => bail!(refusal),
+        Err(refusal) => {
+            session.store.update(|holding| holding.asked = None)?;
+            return Err(match held {
+                Some(held) => session.remember_if_overtaken(held, refusal),
+                None => refusal.into(),
+            });
+        }
     };
+    let mut new = Held::of(grant, held, issuer, config.remote.clone());
+    if let Some(narrower) = held {
+        session.save_new_token(&new, narrower)?;
+    }
     // After the grant: tips read before it could be out of date by the time that it comes.
     let heads = match read_heads() {
         Ok(heads) => heads,
         Err(refusal) => {
-            // What was held stays held, with the tips that it had. The rest goes back.
-            let added = held.map(|held| new.added_to(held));
-            session.store.update(|holding| holding.grant = Some(new.clone()))?;
-            let _ = session.release(&new, added, false);
+            let _ = session.give_back_added(&new, held);
             bail!(refusal);
         }
     };
+    save(session, held, &mut new, &heads)?;
+    Ok((config, new, heads))
+}
+
+/// Makes `new` the holder's grant in place of `narrower`, and records the tips that it covers.
+pub fn save(
+    session: &Session,
+    narrower: Option<&Held>,
+    new: &mut Held,
+    heads: &Heads,
+) -> anyhow::Result<()> {
     new.trunk = heads.trunk.clone();
     session.store.update(|holding| {
-        holding.branches = recorded(&holding.branches, held, &new, &heads);
+        holding.branches = recorded(&holding.branches, narrower, new, heads);
         holding.grant = Some(new.clone());
+        holding.asked = None;
+        if narrower.is_none() {
+            holding.left_by_runs.clear();
+        }
     })?;
-    Ok((config, new, heads))
+    // The command that acquires may be one with a long timeout.
+    if commands::time_left_ms(&session.store).is_some_and(|ms| ms > new.ttl_ms) {
+        session.renew(new, None)?;
+    }
+    Ok(())
 }
 
 fn wanted(
@@ -269,7 +300,7 @@ fn recorded(
     let covers = |held: &Held, name: &str| held.covers(&Resource::from_ref(name.as_bytes()));
     let was_held = |name: &str| old.is_some_and(|old| covers(old, name));
     let mut branches = known.clone();
-    branches.retain(|name, _| was_held(name));
+    branches.retain(|name, _| was_held(name) || name.starts_with("refs/tags/"));
     for (name, tip) in heads.tips.iter().filter(|(name, _)| !was_held(name)) {
         let unchanged = known.get(name).and_then(|branch| branch.at(Some(tip)));
         let foreign =

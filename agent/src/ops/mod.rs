@@ -3,10 +3,13 @@
 
 pub mod acquire;
 mod after_fenced;
+pub mod carry;
 pub mod check;
 #[cfg(feature = "database")]
 pub mod db;
 pub mod files;
+pub mod first_write;
+pub mod grant;
 pub mod init;
 pub mod push;
 pub mod release;

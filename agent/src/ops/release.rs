@@ -1,10 +1,14 @@
 //! Gives up all or part of a grant, or pauses it.
 
+use fence_common::limits::GRANT_LOCK_WAIT;
 use fence_common::text::listed;
+use fence_common::wire::State;
 use serde_json::json;
 
 use super::report::Report;
+use super::status::{describe, others_holding};
 use crate::session::Session;
+use crate::session::config::Config;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -18,17 +22,39 @@ pub struct Args {
 
 pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
     let only = Some(session.resources(&args.resources)?).filter(|only| !only.is_empty());
-    let kept = match session.store.read()?.grant {
-        Some(held) => session.release(&held, only, args.resumable)?,
-        None => Vec::new(),
+    let _lock = session.lock_grant(GRANT_LOCK_WAIT)?;
+    let Some(held) = session.store.read()?.grant else {
+        return Ok(Report::new(json!({"resources": []}), nothing_here(session)));
     };
-    let line = match kept.as_slice() {
-        [] => "Released. You hold nothing.".to_owned(),
-        kept if args.resumable => format!(
-            "Paused. Your next write resumes {}, unless someone takes it first.",
-            listed(kept, 8)
-        ),
-        kept => format!("Released. You still hold {}.", listed(kept, 8)),
+    let kept = session.release(&held, only, args.resumable)?;
+    let names = listed(&kept, 8);
+    let line = if kept.is_empty() {
+        "Released. You hold nothing.".to_owned()
+    } else if args.resumable {
+        format!("Paused. Your next write resumes {names}, unless someone takes it first.")
+    } else if kept == held.resources {
+        format!("Nothing was released. You hold {names}, and can give up only those, each whole.")
+    } else {
+        format!("Released. You still hold {names}.")
     };
     Ok(Report::new(json!({"resources": kept}), vec![line]))
+}
+
+/// A grant can be released only where its proof is, so this names those that are somewhere else.
+fn nothing_here(session: &Session) -> Vec<String> {
+    let holder = &session.holder;
+    let mut lines =
+        vec![format!("Nothing to release: \"{holder}\" holds no grant in this work tree.")];
+    let leases = Config::read(&session.tree, None).and_then(|config| {
+        others_holding(&config.issuer()?.client(session.deadline)?, &config.scope()?, None)
+    });
+    for lease in leases.unwrap_or_default() {
+        if lease.holder == *holder && lease.state == State::Live {
+            lines.push(format!(
+                "In another clone or work tree, {}. Release it there, or wait until it lapses.",
+                describe(&lease)
+            ));
+        }
+    }
+    lines
 }

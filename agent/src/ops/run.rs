@@ -1,19 +1,21 @@
 //! Takes a grant for the length of one command.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::process::Command;
 use std::time::Duration;
 
+use fence_common::limits::GRANT_LOCK_WAIT;
 use fence_common::text::first_line;
 
 use super::acquire;
 use super::report::{Report, note};
 use super::{review, supervise};
 use crate::git::remote::Heads;
-use crate::session::Session;
 use crate::session::config::Config;
 use crate::session::holding::{Held, Holding};
 use crate::session::unreviewed::Unreviewed;
+use crate::session::{Session, locks};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -43,6 +45,7 @@ impl Supervised {
 }
 
 pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
+    let lock = session.lock_grant(GRANT_LOCK_WAIT)?;
     // After FENCED only `acquire` may acquire, because only it shows what has changed.
     let before = session.unfenced()?;
     let holding = session.store.read()?;
@@ -53,20 +56,44 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
         }
         _ => taken = Some(acquire::take(session, &args.acquire, &holding)?),
     }
-    let outcome = require_reviewed(session, &holding, taken).and_then(|()| {
+    let running = locks::mark_running(&session.store)?;
+    let reviewed = require_reviewed(session, &holding, taken);
+    drop(lock);
+    let outcome = reviewed.and_then(|()| {
         supervise::run(session, &mut args.supervised.command(), args.supervised.max)
     });
-    // What it took, it gives back. What was held before stays held.
-    if let Some(held) = session.store.read()?.grant {
-        let added = before.map(|before| held.added_to(&before));
-        if added.as_ref().is_none_or(|added| !added.is_empty())
-            && let Err(error) = session.release(&held, added, false)
-            && outcome.is_ok()
-        {
-            note(&format!("cannot release: {}", first_line(&error)));
-        }
+    if let Err(error) = give_back(session, before.as_ref(), running)
+        && outcome.is_ok()
+    {
+        note(&format!("cannot release: {}", first_line(&error)));
     }
     Ok(Report { exit_code: outcome?, ..Report::default() })
+}
+
+/// What this run took, it gives back, and what was held `before` stays held. While another run of
+/// this holder goes on, it leaves that to the other.
+fn give_back(session: &Session, before: Option<&Held>, running: File) -> anyhow::Result<()> {
+    let _lock = session.lock_grant(GRANT_LOCK_WAIT)?;
+    drop(running);
+    let Holding { grant: Some(held), left_by_runs, .. } = session.store.read()? else {
+        return Ok(());
+    };
+    let mut taken = before.map_or(held.resources.clone(), |before| held.added_to(before));
+    taken.extend(left_by_runs.iter().cloned());
+    taken.sort();
+    taken.dedup();
+    if locks::is_running(&session.store) {
+        return session.store.update(|holding| holding.left_by_runs = taken);
+    }
+    if !left_by_runs.is_empty() {
+        session.store.update(|holding| holding.left_by_runs.clear())?;
+    }
+    if held.resources.iter().all(|resource| taken.contains(resource)) {
+        session.release(&held, None, false)?;
+    } else if !taken.is_empty() {
+        session.release(&held, Some(taken), false)?;
+    }
+    Ok(())
 }
 
 /// BEHIND if there is something to review. Where it has `taken` a grant, it looks for that first,

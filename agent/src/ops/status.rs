@@ -72,7 +72,7 @@ fn grants(session: &Session) -> anyhow::Result<Report> {
     };
     let lease = session.check(&held, &[])?;
     let mut others = others_holding(&session.client(&held)?, &held.scope, None)?;
-    others.retain(|other| other.token != held.token);
+    others.retain(|other| other.token != lease.token);
     let mut lines = vec![format!("At {now}, by the issuer: {}.", describe(&lease))];
     lines
         .extend(others.iter().map(|other| format!("Also in {}: {}.", held.scope, describe(other))));
@@ -81,9 +81,9 @@ fn grants(session: &Session) -> anyhow::Result<Report> {
 
 pub fn renew(session: &Session, ttl: Option<Duration>) -> anyhow::Result<Report> {
     let lease = session.renew(&session.grant()?, ttl.map(millis))?;
-    if ttl.is_some() {
+    if let Some(ttl) = ttl {
         session.store.update(|holding| {
-            holding.grant.iter_mut().for_each(|held| held.ttl_ms = lease.ttl_ms)
+            holding.grant.iter_mut().for_each(|held| held.ttl_ms = millis(ttl))
         })?;
     }
     Ok(Report::new(json!({"grant": lease}), vec![format!("{}.", describe(&lease))]))

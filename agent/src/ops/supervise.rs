@@ -16,14 +16,19 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
+use super::carry;
 use super::report::note;
-use crate::session::{Session, code_of};
+use crate::session::{Session, code_of, locks};
 
 const GROUP_POLL: Duration = Duration::from_millis(20);
 
 /// The command's exit code, as a shell would give it.
 pub fn run(session: &Session, command: &mut Command, renew_for: Duration) -> anyhow::Result<u8> {
     let held = session.grant()?;
+    let _running = locks::mark_running(&session.store)?;
+    if let Err(error) = carry::arrange(session, &held, command) {
+        note(&format!("the command's own pushes will not carry the grant: {}", first_line(&error)));
+    }
     let mut signals =
         signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
     command.env("FENCE_HOLDER", session.holder.as_str()).env("FENCE_TOKEN", held.token.to_string());

@@ -20,6 +20,8 @@ pub struct Issuer {
     pub url: IssuerUrl,
     pub key_file: Option<PathBuf>,
     pub ca_file: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<String>,
 }
 
 impl Issuer {
@@ -33,12 +35,16 @@ impl Issuer {
         };
         let key_file = file("FENCE_KEY_FILE", &self.key_file);
         let ca_file = file("FENCE_CA_FILE", &self.ca_file);
-        Client::new(client::Options {
+        let options = client::Options {
             url: moved.as_ref().unwrap_or(&self.url),
             key_file: key_file.as_deref(),
             ca_file: ca_file.as_deref(),
             deadline,
-        })
+        };
+        match variable("FENCE_PROXY").as_ref().or(self.proxy.as_ref()) {
+            Some(proxy) => Client::through_proxy(options, proxy),
+            None => Client::new(options),
+        }
     }
 }
 
@@ -74,7 +80,7 @@ impl Config {
         self.entries.iter().filter(move |(name, _)| name == key).map(|(_, value)| value.as_str())
     }
 
-    fn get(&self, key: &str) -> Option<String> {
+    pub fn get(&self, key: &str) -> Option<String> {
         self.all(key).next_back().map(str::to_owned)
     }
 
@@ -107,7 +113,7 @@ impl Config {
         self.get(&format!("remote.{remote}.pushurl"))
     }
 
-    fn url_of(&self, remote: &str) -> Option<String> {
+    pub fn url_of(&self, remote: &str) -> Option<String> {
         self.push_url(remote).or_else(|| self.get(&format!("remote.{remote}.url")))
     }
 
@@ -128,6 +134,8 @@ impl Config {
             url: url.parse().map_err(|problem| Refusal::invalid("issuer", problem))?,
             key_file: file("FENCE_KEY_FILE", "fence.keyfile"),
             ca_file: file("FENCE_CA_FILE", "fence.cafile"),
+            // A harness's hook must not inherit a proxy that exists only in the shell's sandbox.
+            proxy: self.get("fence.proxy").filter(|proxy| !proxy.is_empty()),
         })
     }
 

@@ -4,13 +4,16 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use anyhow::Context;
+use fence_common::disk;
+use fence_common::limits::WIDENINGS;
 use fence_common::marks::file_name;
-use fence_common::wire::Credentials;
-use fence_common::{Holder, Proof, Refusal, Resource, Scope, Token};
+use fence_common::wire::{Acquire, Credentials, Grant, PROOF_OPTION, TOKEN_OPTION};
+use fence_common::{Holder, Proof, Refusal, Resource, Scope, Timestamp, Token};
 use serde::{Deserialize, Serialize};
 
 use super::config::Issuer;
-use super::stored::Stored;
+use super::stored::{Stored, create_private};
 use crate::git::WorkTree;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -21,6 +24,13 @@ pub struct Holding {
     pub fenced: Option<Fenced>,
     /// By full ref name, on the grant's remote. A covered branch that is not here did not exist.
     pub branches: BTreeMap<String, Branch>,
+    /// An acquire that is under way, or that was killed before it had saved its answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asked: Option<Asked>,
+    /// What a `git fence run` took and left to another that was still running. The last of them
+    /// gives it back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_by_runs: Vec<Resource>,
 }
 
 impl Stored for Holding {
@@ -35,6 +45,12 @@ impl Holding {
             (None, Some(held)) => &held.resources,
             (None, None) => &[],
         }
+    }
+
+    /// Whether an acquire has asked to swap `held` for a wider grant, and has not finished.
+    pub fn is_being_widened(&self, held: &Held) -> bool {
+        let replaced = self.asked.as_ref().and_then(|asked| asked.request.replaces.as_ref());
+        replaced.is_some_and(|replaced| replaced.token == held.token)
     }
 
     /// The grant, unless its holder has been told FENCED.
@@ -59,6 +75,29 @@ pub struct Held {
 }
 
 impl Held {
+    /// `grant` as it is saved. `replaced` is the narrower grant that it takes the place of.
+    pub fn of(
+        grant: Grant,
+        replaced: Option<&Self>,
+        issuer: Issuer,
+        remote: Option<String>,
+    ) -> Self {
+        let Grant { lease, proof, .. } = grant;
+        let earlier =
+            replaced.iter().flat_map(|old| [&old.token].into_iter().chain(&old.widened_from));
+        Self {
+            token: lease.token,
+            proof,
+            widened_from: earlier.take(WIDENINGS).copied().collect(),
+            scope: lease.scope,
+            resources: lease.resources,
+            ttl_ms: lease.expires_at_ms.ms_since(lease.renewed_at_ms),
+            issuer,
+            remote,
+            trunk: replaced.and_then(|old| old.trunk.clone()),
+        }
+    }
+
     pub fn covers(&self, resource: &Resource) -> bool {
         self.resources.iter().any(|held| held.covers(resource))
     }
@@ -69,9 +108,26 @@ impl Held {
         self.resources.iter().filter(is_added).cloned().collect()
     }
 
+    /// What a push presents to the hook.
+    pub fn push_options(&self) -> Vec<String> {
+        vec![
+            format!("{TOKEN_OPTION}={}", self.token),
+            format!("{PROOF_OPTION}={}", self.proof.expose()),
+        ]
+    }
+
     pub fn credentials(&self) -> Credentials {
         Credentials { token: self.token, proof: self.proof.clone() }
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Asked {
+    /// Its id makes the issuer give the same answer again.
+    pub request: Acquire,
+    pub remote: Option<String>,
+    /// By then, a grant that came of it has lapsed.
+    pub lapses_by: Timestamp,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -121,13 +177,58 @@ pub fn state_folder(tree: &WorkTree) -> PathBuf {
     tree.git_dir.join("fence-agent")
 }
 
+/// The same for all of a repository's work trees.
+pub fn shared_folder(tree: &WorkTree) -> PathBuf {
+    tree.common_dir().join("fence-agent")
+}
+
 impl Store {
+    /// For what belongs to no holder.
+    pub fn shared(tree: &WorkTree) -> Self {
+        Self { folder: shared_folder(tree) }
+    }
+
     pub fn of(tree: &WorkTree, holder: &Holder) -> Self {
         Self { folder: state_folder(tree).join(file_name(holder.as_str())) }
     }
 
+    /// For what a harness notes of one session, in whichever work tree of the repository it is.
+    pub fn of_session(tree: &WorkTree, holder: &Holder) -> Self {
+        Self { folder: shared_folder(tree).join("sessions-1").join(file_name(holder.as_str())) }
+    }
+
+    pub fn remove(&self) {
+        let _ = std::fs::remove_dir_all(&self.folder);
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.join(name)
+    }
+
+    /// Creates an empty file, or gives it the present time.
+    pub fn touch(&self, name: &str) -> anyhow::Result<()> {
+        self.jot(name, "")
+    }
+
+    /// Writes a small file that is only a hint, and so is worth no sync.
+    pub fn jot(&self, name: &str, text: &str) -> anyhow::Result<()> {
+        let path = self.path(name);
+        if std::fs::write(&path, text).is_ok() {
+            return Ok(());
+        }
+        create_private(disk::parent_of(&path))?;
+        std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// Reads and removes what was [jotted](Self::jot).
+    pub fn take(&self, name: &str) -> Option<String> {
+        let text = std::fs::read_to_string(self.path(name)).ok()?;
+        std::fs::remove_file(self.path(name)).ok().map(|()| text)
+    }
+
+    /// Whether this holder has ever acquired in this work tree.
+    pub fn has_acquired(&self) -> bool {
+        self.path("holding.json").exists()
     }
 
     /// Whether this holder has ever worked in this work tree.

@@ -1,18 +1,21 @@
 //! One holder in one work tree, and the rule that every write of theirs goes through: after
 //! FENCED, nothing is written until they acquire again, and nothing acquires for them.
 
+pub mod commands;
 pub mod config;
 pub mod holding;
+pub mod locks;
 pub mod shown;
 pub mod stored;
+mod swap;
 pub mod unreviewed;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::bail;
 use fence_common::client::Client;
-use fence_common::limits::AGENT_DEADLINE;
+use fence_common::limits::{AGENT_DEADLINE, RESOURCES_PER_EVENT, WRITES_PER_CHECK};
 use fence_common::text::listed;
 use fence_common::wire::{self, Lease, PushFacts};
 use fence_common::{Code, Holder, Refusal, Resource};
@@ -20,8 +23,13 @@ use holding::{Fenced, Held, Store};
 
 use crate::git::WorkTree;
 
+/// Names the token that is being released. Whoever then finds that grant ended was not fenced.
+const RELEASING: &str = "releasing";
+
 pub struct Session {
     pub tree: WorkTree,
+    /// Where relative paths start.
+    pub folder: PathBuf,
     pub holder: Holder,
     pub store: Store,
     pub deadline: Duration,
@@ -34,7 +42,8 @@ pub fn code_of(error: &anyhow::Error) -> Option<Code> {
 
 fn check_of(held: &Held, writes: &[Resource]) -> wire::Check {
     let (token, proof) = (held.token, held.proof.clone());
-    wire::Check { token, proof, floor: None, marked: None, writes: Some(writes.to_vec()) }
+    let writes = Some(writes.iter().take(WRITES_PER_CHECK).cloned().collect());
+    wire::Check { token, proof, floor: None, marked: None, writes }
 }
 
 impl Session {
@@ -43,7 +52,12 @@ impl Session {
             holder.parse().map_err(|problem| Refusal::invalid("holder", problem))?;
         let tree = WorkTree::around(folder)
             .ok_or_else(|| Refusal::invalid("folder", "this is not inside a git work tree"))?;
-        Ok(Self { store: Store::of(&tree, &holder), tree, holder, deadline: AGENT_DEADLINE })
+        Ok(Self { folder: folder.to_owned(), ..Self::in_tree(tree, holder) })
+    }
+
+    pub fn in_tree(tree: WorkTree, holder: Holder) -> Self {
+        let (store, folder) = (Store::of(&tree, &holder), tree.top.clone());
+        Self { tree, folder, holder, store, deadline: AGENT_DEADLINE }
     }
 
     /// The grant, if there is one. It says nothing of whether that is still current.
@@ -68,36 +82,50 @@ impl Session {
     }
 
     pub fn grant_covering(&self, resource: &Resource) -> anyhow::Result<Held> {
-        let held = self.grant()?;
-        if !held.covers(resource) {
-            let cause =
-                format!("your grant of {} does not cover {resource}", listed(&held.resources, 3));
-            let name = shlex::try_quote(resource.as_str())?;
-            bail!(
-                Refusal::new(Code::NoLease, cause).with_remedy(format!(
-                    "Run `git fence acquire {name}`, and read what it prints."
-                ))
-            );
+        self.grant_covering_all(std::slice::from_ref(resource))
+    }
+
+    pub fn grant_covering_all(&self, resources: &[Resource]) -> anyhow::Result<Held> {
+        let held = self.unfenced()?;
+        let mut lacking: Vec<&str> = Vec::new();
+        for resource in resources {
+            if !held.as_ref().is_some_and(|held| held.covers(resource)) {
+                lacking.push(resource.as_str());
+            }
         }
-        Ok(held)
+        if lacking.is_empty() {
+            return self.grant();
+        }
+        let cause = match held {
+            Some(held) => format!(
+                "your grant of {} does not cover {}",
+                listed(&held.resources, 3),
+                listed(&lacking, 3)
+            ),
+            None => format!("\"{}\" holds no grant in this work tree", self.holder),
+        };
+        let names = shlex::try_join(lacking.into_iter().take(RESOURCES_PER_EVENT))?;
+        let remedy = format!("Run `git fence acquire {names}`, and read what it prints.");
+        bail!(Refusal::new(Code::NoLease, cause).with_remedy(remedy))
     }
 
     pub fn client(&self, held: &Held) -> Result<Client, Refusal> {
         held.issuer.client(self.deadline)
     }
 
+    /// The lease gets `ttl_ms`, or its usual length. It is longer while a command needs that.
     pub fn renew(&self, held: &Held, ttl_ms: Option<u64>) -> anyhow::Result<Lease> {
-        let request = wire::Renew { token: held.token, proof: held.proof.clone(), ttl_ms };
-        self.client(held)?
-            .renew(&request)
-            .map(|grant| grant.lease)
-            .map_err(|refusal| self.remember_if_overtaken(held, refusal))
+        let usual = ttl_ms.unwrap_or(held.ttl_ms);
+        let ttl_ms = Some(commands::time_left_ms(&self.store).map_or(usual, |ms| ms.max(usual)));
+        self.ask(held, |client, held| {
+            let request = wire::Renew { token: held.token, proof: held.proof.clone(), ttl_ms };
+            client.renew(&request).map(|grant| grant.lease)
+        })
     }
 
     /// Renews nothing.
     pub fn check(&self, held: &Held, writes: &[Resource]) -> anyhow::Result<Lease> {
-        let answer = self.client(held)?.check(&check_of(held, writes));
-        answer.map_err(|refusal| self.remember_if_overtaken(held, refusal))
+        self.ask(held, |client, held| client.check(&check_of(held, writes)))
     }
 
     /// As [`announce`](Self::announce), and the issuer also learns the push's commits.
@@ -107,9 +135,28 @@ impl Session {
         writes: &[Resource],
         push: &PushFacts,
     ) -> anyhow::Result<()> {
-        let answer = self.client(held)?.check_push(&check_of(held, writes), push);
-        answer.map_err(|refusal| self.remember_if_overtaken(held, refusal))?;
+        self.ask(held, |client, held| client.check_push(&check_of(held, writes), push))?;
         self.renew(held, None).map(drop)
+    }
+
+    /// Asks the issuer about a grant. If another command of this holder has swapped that for a
+    /// wider one meanwhile, it asks again about the wider one.
+    fn ask(
+        &self,
+        held: &Held,
+        request: impl Fn(&Client, &Held) -> Result<Lease, Refusal>,
+    ) -> anyhow::Result<Lease> {
+        let mut held = held.clone();
+        loop {
+            let refusal = match request(&self.client(&held)?, &held) {
+                Err(refusal) if refusal.code == Code::Fenced => refusal,
+                answer => return Ok(answer?),
+            };
+            match self.successor_of(&held)? {
+                Some(wider) => held = wider,
+                None => return Err(self.remember_if_overtaken(&held, refusal)),
+            }
+        }
     }
 
     /// Just before a write: puts it on the issuer's timeline, and resumes the grant if it has lapsed.
@@ -141,11 +188,19 @@ impl Session {
              until you have made a new plan and acquired again."
         );
         let refusal = refusal.with_remedy(remedy);
+        let is_anothers = refusal.facts.holder.as_ref().is_some_and(|name| *name != self.holder);
+        let was_released = refusal.facts.winning_token.is_none()
+            && std::fs::read_to_string(self.store.path(RELEASING))
+                .is_ok_and(|token| token == held.token.to_string());
         let mut is_ours = true;
         // If this fails, the issuer and the remote still refuse the stale grant.
         let _ = self.store.update(|holding| {
-            // A parallel command may have swapped the grant for a wider one.
-            is_ours = holding.grant.as_ref().is_some_and(|grant| grant.token == held.token);
+            if was_released {
+                holding.grant.take_if(|grant| grant.token == held.token);
+            }
+            // A parallel command may have released the grant, or swapped it for a wider one.
+            is_ours = holding.grant.as_ref().is_some_and(|grant| grant.token == held.token)
+                && !(holding.is_being_widened(held) && !is_anothers);
             if is_ours && holding.fenced.is_none() {
                 holding.fenced = Some(Fenced {
                     refusal: refusal.clone(),
@@ -176,6 +231,9 @@ impl Session {
             resources: only,
             resumable: Some(resumable),
         };
+        if !resumable {
+            self.store.jot(RELEASING, &held.token.to_string())?;
+        }
         let kept = match self.client(held)?.release(&request) {
             Ok(lease) if lease.state.is_current() => lease.resources,
             Err(refusal) if refusal.code != Code::Fenced => bail!(refusal),
@@ -195,15 +253,16 @@ impl Session {
                         (!kept.is_empty()).then(|| Held { resources: kept.clone(), ..grant });
                 }
             })?;
+            self.store.take(RELEASING);
         }
         Ok(kept)
     }
 
-    /// What a person or a model means by `name`: a branch, a path from here, or else a label.
+    /// What a person or a model means by `name`: a path from here, a branch, a tag, or else a label.
     pub fn resource(&self, name: &str) -> Result<Resource, Refusal> {
-        let path = Path::new(name);
-        let is_path = path.is_absolute() || name.starts_with('.') || path.exists();
-        if let Some(resource) = is_path.then(|| self.tree.resource_of(path)).flatten() {
+        let path = self.folder.join(name);
+        let is_path = name.starts_with(['/', '.']) || path.exists();
+        if is_path && let Some(resource) = self.tree.resource_of(&path) {
             return Ok(resource);
         }
         let resource: Resource =
@@ -220,7 +279,11 @@ impl Session {
                 found.lines().any(|line| line == branch || line.starts_with("refs/remotes/"))
             })
         };
-        Ok(if is_branch { Resource::from_ref(branch.as_bytes()) } else { resource })
+        if is_branch {
+            return Ok(Resource::from_ref(branch.as_bytes()));
+        }
+        let tag = format!("refs/tags/{resource}");
+        Ok(if self.tree.has_ref(&tag) { Resource::from_ref(tag.as_bytes()) } else { resource })
     }
 
     pub fn resources(&self, names: &[String]) -> Result<Vec<Resource>, Refusal> {

@@ -71,9 +71,12 @@ pub fn random_hex() -> io::Result<String> {
     let mut bytes = [0_u8; 16];
     // The system call itself: in a static program the `getrandom` crate reads /dev/urandom, which a
     // chroot lacks. A request this small is never cut short.
+    #[cfg(target_os = "linux")]
     rustix::io::retry_on_intr(|| {
         rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
     })?;
+    #[cfg(not(target_os = "linux"))]
+    io::Read::read_exact(&mut std::fs::File::open("/dev/urandom")?, &mut bytes)?;
     Ok(hex::encode(bytes))
 }
 

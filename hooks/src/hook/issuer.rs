@@ -33,7 +33,8 @@ fn ask(
     let (Some(proof), Some(client)) = (proof, push.policy.client(CHECK_DEADLINE)?) else {
         return Err(Refusal::new(Code::NoLease, format!("token {token} came without its proof"))
             .with_remedy(
-                "Push with both of your grant's push_options: -o fence=… -o fence-proof=…",
+                "Type `git fence push` in place of `git push`. Without `git fence`, push with both \
+                 of your grant's push_options: -o fence=… -o fence-proof=…",
             ));
     };
     let scope = push.scope()?;
@@ -72,8 +73,10 @@ fn claim_in(scope: &Scope, lease: Lease) -> Result<Claim, Refusal> {
         let cause = format!(
             "token {token} was granted in the scope {granted_in}, and this repository is {scope}"
         );
-        return Err(Refusal::new(Code::NoLease, cause)
-            .with_remedy(format!("Acquire a grant in the scope {scope}, and push with that.")));
+        return Err(Refusal::new(Code::NoLease, cause).with_remedy(format!(
+            "Run `git fence release` and `git config fence.scope {}`, then acquire again.",
+            shlex::try_quote(scope.as_str()).unwrap_or_default()
+        )));
     }
     Ok(Claim { token, holder: Some(holder), granted: Some(resources) })
 }

@@ -1,11 +1,11 @@
 //! What both hooks know about a push before they look at its refs: who makes it, where, and under
 //! which rules. Also how a verdict reaches the pusher and the log.
 
-use fence_common::limits::{RESOURCE_BYTES, RESOURCES_PER_DECISION};
+use fence_common::limits::{RESOURCE_BYTES, RESOURCES_PER_DECISION, RESOURCES_PER_GRANT};
 use fence_common::wire::{PushFacts, RefChange};
 use fence_common::{Code, Refusal, Resource, Scope};
 use fence_rules::patterns::NameGlob;
-use fence_rules::repo::Update;
+use fence_rules::repo::{Update, split_namespace};
 use fence_rules::{ObjectId, Pusher, undecided};
 
 use super::invocation::Invocation;
@@ -186,18 +186,31 @@ impl<'a> Push<'a> {
         )
     }
 
+    /// `git fence push` wants a grant on each branch that it moves, whether that is guarded or not.
     fn how_to_get_a_grant(&self, writes: &[Write]) -> String {
-        let guarded = writes.iter().filter(|write| write.is_guarded()).map(|w| w.resource.as_str());
-        let guarded: Vec<&str> = guarded.take(8).collect();
-        let (Some(issuer), Ok(scope)) = (&self.policy.issuer, self.scope()) else {
-            return "Acquire it from your team's issuer, read its present state, and push with \
-                    -o fence=<your token>. Do not guess a token."
-                .to_owned();
+        let is_needed = |write: &&Write| write.is_guarded() || write.resource.is_ref();
+        let mut needed: Vec<&Write> = writes.iter().filter(is_needed).collect();
+        needed.sort_by_key(|write| !write.is_guarded());
+        let names: Vec<Resource> = needed
+            .iter()
+            .take(RESOURCES_PER_GRANT)
+            .map(|write| split_namespace(&write.resource).1)
+            .collect();
+        let names = shlex::try_join(names.iter().map(Resource::as_str)).unwrap_or_default();
+        let without_it = match (&self.policy.issuer, self.scope()) {
+            (Some(issuer), Ok(scope)) => {
+                format!("The issuer is {issuer}, and the scope is {scope}.")
+            }
+            _ => {
+                "Without `git fence`, ask your team's issuer, and push with -o fence=<your token>. \
+                  Do not guess a token."
+                    .to_owned()
+            }
         };
-        let body = serde_json::json!({"scope": scope, "resources": guarded, "holder": "YOUR-NAME"});
         format!(
-            "To get a grant, POST {body} to {issuer}/v1/acquire. Then read the present state, and \
-             push with the grant's push_options."
+            "Run `git fence acquire {names}`, and read what it prints. Then type `git fence push` in \
+             place of `git push`, even if you hold the grant already: a plain push does not carry it. \
+             {without_it}"
         )
     }
 }

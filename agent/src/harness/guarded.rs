@@ -1,0 +1,98 @@
+//! The paths in the rules file, for a harness event, which has no time to start git. They are kept
+//! in a file, and read anew only after a fetch or an edit that could have changed them.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use fence_common::Resource;
+use fence_rules::bstr::ByteSlice;
+use fence_rules::patterns::PathPattern;
+use serde::{Deserialize, Serialize};
+
+use crate::git::{WorkTree, rules_file};
+use crate::session::config::Config;
+use crate::session::holding::state_folder;
+use crate::session::stored::Stored;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Guarded {
+    patterns: Vec<PathPattern>,
+    /// The files that decide which rules hold, each with what it was like when they were read.
+    sources: Vec<(PathBuf, Stamp)>,
+}
+
+impl Stored for Guarded {
+    const VERSION: u64 = 1;
+}
+
+/// A file's inode and time of change, if it exists.
+type Stamp = Option<(u64, i64, i64)>;
+
+fn stamp(path: &Path) -> Stamp {
+    path.metadata().ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))
+}
+
+impl Guarded {
+    /// Nothing is guarded while the rules file is broken, so that an agent can mend it.
+    pub fn of(tree: &WorkTree) -> Self {
+        let path = state_folder(tree).join("guarded.json");
+        let kept = Self::read(&path).unwrap_or_default();
+        // A work tree that was copied or moved has another's file.
+        let is_fresh =
+            kept.sources.first().is_some_and(|(file, _)| file.parent() == Some(&tree.top))
+                && kept.sources.iter().all(|(file, then)| stamp(file) == *then);
+        if is_fresh {
+            return kept;
+        }
+        let fresh = Self::from_git(tree);
+        let _ = Self::update(&path, |kept| {
+            (kept.patterns, kept.sources) = (fresh.patterns.clone(), fresh.sources.clone())
+        });
+        fresh
+    }
+
+    fn from_git(tree: &WorkTree) -> Self {
+        let config = Config::read(tree, None).ok();
+        let remote = config.as_ref().and_then(Config::open_remote);
+        let mut files: Vec<String> =
+            ["config", "packed-refs", "reftable/tables.list"].map(str::to_owned).into();
+        let mut trunk: Option<String> = None;
+        if let Some(remote) = &remote {
+            // A clone that was not made by `git clone` may not know the default branch.
+            let usual = ["refs/heads/main", "refs/heads/master"];
+            trunk = remote.remembered_default_branch().or_else(|| {
+                usual
+                    .into_iter()
+                    .find(|name| tree.has_ref(&remote.tracking(name)))
+                    .map(str::to_owned)
+            });
+            let names = usual.into_iter().chain(["HEAD"]).chain(trunk.as_deref());
+            files.extend(names.map(|name| remote.tracking(name)));
+        }
+        let common = tree.common_dir();
+        let files = [tree.top.join(fence_rules::file::NAME)]
+            .into_iter()
+            .chain(files.iter().map(|name| common.join(name)));
+        // The stamps come first, so that a change meanwhile is noticed next time.
+        let sources = files.map(|file| (file.clone(), stamp(&file))).collect();
+        let rules = match &remote {
+            Some(remote) => rules_file::read(remote, trunk.as_deref()).unwrap_or_default(),
+            None => rules_file::in_work_tree(tree).unwrap_or_default(),
+        };
+        Self { patterns: rules.unwrap_or_default().all_paths().cloned().collect(), sources }
+    }
+
+    /// The guarded paths that `path` is, or lies in.
+    pub fn around(&self, path: &Resource) -> Vec<Resource> {
+        let path = path.to_ref();
+        let matches =
+            self.patterns.iter().filter_map(|pattern| pattern.match_around(path.as_bstr()));
+        matches.map(|found| Resource::from_ref(found)).collect()
+    }
+
+    /// The guarded paths with no wildcard that lie in `folder`.
+    pub fn inside(&self, folder: &Resource) -> Vec<Resource> {
+        let paths = self.patterns.iter().filter_map(PathPattern::literal);
+        paths.map(|path| Resource::from_ref(&path)).filter(|path| folder.covers(path)).collect()
+    }
+}

@@ -1,0 +1,308 @@
+//! What happens before and after one use of a tool.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use fence_common::limits::{AGENT_DEADLINE, FILES_PER_EVENT, RESOURCES_PER_EVENT};
+use fence_common::text::{first_line, listed};
+use fence_common::{Code, Refusal, Resource};
+
+use super::event::{Event, Moment, Verdict};
+use super::guarded::Guarded;
+use super::places::{Places, tree_of};
+use super::pushes::{self, Push};
+use super::reads::Reads;
+use super::shell::{self, Effects, Write, WriteKind};
+use super::{notices, output};
+use crate::git::diff;
+use crate::ops::{first_write, report, review};
+use crate::session::{Session, code_of, commands};
+
+/// What a tool is about to do, with every path from our own folder.
+pub struct Intent {
+    pub cwd: PathBuf,
+    effects: Effects,
+    pub pushes: Vec<Push>,
+}
+
+impl Intent {
+    pub fn of(event: &Event) -> Self {
+        let cwd = event.cwd.clone().unwrap_or_else(|| ".".into());
+        let mut effects = event.command.as_deref().map(shell::effects).unwrap_or_default();
+        let replace = |path: &PathBuf| Write { path: path.clone(), kind: WriteKind::Replace };
+        effects.writes.extend(event.writes.iter().map(replace));
+        effects.reads.extend(event.reads.iter().cloned());
+        effects.has_background_job |= event.background;
+        let written = effects.writes.iter_mut().map(|write| &mut write.path);
+        for path in written.chain(&mut effects.reads).chain(&mut effects.folders) {
+            *path = cwd.join(&path);
+        }
+        // Telling a push may start git, so afterwards it is done only if that could explain a refusal.
+        let is_of_interest = event.event != Moment::AfterTool
+            || event.output.as_ref().is_some_and(|output| output::has_a_refusal(output));
+        let pushes = if is_of_interest { pushes::among(&effects.git, &cwd) } else { Vec::new() };
+        Self { cwd, effects, pushes }
+    }
+
+    /// The places in which it may change something, starting with its own folder.
+    pub fn targets(&self) -> Vec<PathBuf> {
+        let written = self.effects.writes.iter().map(|write| &write.path);
+        let all = [&self.cwd].into_iter().chain(&self.effects.folders).chain(written);
+        all.take(FILES_PER_EVENT).cloned().collect()
+    }
+}
+
+/// The part of an [`Intent`] that falls in one work tree.
+struct Share<'a> {
+    session: &'a Session,
+    writes: Vec<(Resource, WriteKind)>,
+    pushes: Vec<&'a Push>,
+}
+
+impl Share<'_> {
+    /// What it would write among `resources`.
+    fn writes_in(&self, resources: &[Resource]) -> Vec<Resource> {
+        let mut written: Vec<Resource> = self.writes.iter().map(|(path, _)| path.clone()).collect();
+        written.retain(|path| resources.iter().any(|resource| resource.overlaps(path)));
+        if !self.pushes.is_empty() {
+            written.extend_from_slice(resources);
+        }
+        written.truncate(RESOURCES_PER_EVENT);
+        written
+    }
+
+    /// Renews the grant, and refuses a write to what it covers if that fails or it was lost before.
+    fn renew_for_writing(&self) -> anyhow::Result<Option<anyhow::Error>> {
+        let holding = self.session.store.read()?;
+        if let Some(held) = holding.unfenced_grant()
+            && let Err(error) = self.session.renew(held, None)
+        {
+            let writes = self.writes_in(&held.resources);
+            if !writes.is_empty() {
+                if code_of(&error) == Some(Code::Fenced) {
+                    // This is only so that the attempt shows on the issuer's timeline.
+                    let _ = self.session.check(held, &writes);
+                }
+                return Ok(Some(error));
+            }
+        }
+        let fenced = holding.fenced.filter(|fenced| !self.writes_in(&fenced.resources).is_empty());
+        Ok(fenced.map(|fenced| fenced.refusal.into()))
+    }
+
+    /// The paths in the rules file that it would write, and that no grant of the holder covers.
+    fn untaken(&self) -> anyhow::Result<Vec<Resource>> {
+        let holding = self.session.store.read()?;
+        let is_held =
+            |path: &Resource| holding.unfenced_grant().is_some_and(|held| held.covers(path));
+        if self.writes.iter().all(|(path, _)| is_held(path)) {
+            return Ok(Vec::new());
+        }
+        let guarded = Guarded::of(&self.session.tree);
+        let mut paths: Vec<Resource> = Vec::new();
+        for (path, kind) in self.writes.iter().filter(|(path, _)| !is_held(path)) {
+            paths.extend(guarded.around(path));
+            if *kind == WriteKind::Remove {
+                paths.extend(guarded.inside(path));
+            }
+        }
+        paths.retain(|path| !is_held(path));
+        paths.sort();
+        paths.dedup();
+        Ok(paths)
+    }
+}
+
+pub struct ToolUse<'a> {
+    pub places: &'a Places,
+    pub event: &'a Event,
+    pub intent: &'a Intent,
+}
+
+impl ToolUse<'_> {
+    fn shares(&self) -> Vec<Share<'_>> {
+        let sessions = self.places.sessions.iter();
+        let mut shares: Vec<Share<'_>> = sessions
+            .map(|session| Share { session, writes: Vec::new(), pushes: Vec::new() })
+            .collect();
+        // One work tree may lie inside another, so each path is looked up by itself.
+        let index_of = |path: &PathBuf| {
+            let top = tree_of(path)?.top;
+            self.places.sessions.iter().position(|session| session.tree.top == top)
+        };
+        for Write { path, kind } in self.intent.effects.writes.iter().take(FILES_PER_EVENT) {
+            if let Some(share) = index_of(path).map(|index| &mut shares[index]) {
+                share.writes.extend(share.session.tree.resource_of(path).map(|path| (path, *kind)));
+            }
+        }
+        for push in &self.intent.pushes {
+            if let Some(index) = index_of(&push.folder) {
+                shares[index].pushes.push(push);
+            }
+        }
+        shares
+    }
+
+    fn reads(&self) -> Reads<'_> {
+        Reads::of(&self.places.notes, self.event.agent.as_deref())
+    }
+
+    /// How long the command may run. No event says when one in the background ends.
+    fn timeout(&self) -> Option<Duration> {
+        if self.event.background {
+            return None;
+        }
+        let stated =
+            [self.event.timeout_ms.map(Duration::from_millis), self.intent.effects.timeout];
+        stated.into_iter().flatten().max().map(|limit| limit.saturating_add(AGENT_DEADLINE))
+    }
+
+    pub fn before(&self) -> anyhow::Result<Verdict> {
+        if let (Some(command), Some(timeout)) = (&self.event.command, self.timeout()) {
+            for session in &self.places.sessions {
+                commands::begin(&session.store, command, timeout)?;
+            }
+        }
+        let verdict = self.judge()?;
+        if matches!(verdict, Verdict::Deny(_)) {
+            // A tool that is denied has no event for its end.
+            if self.timeout().is_some() {
+                self.end_command()?;
+            }
+            return Ok(verdict);
+        }
+        self.reads().note_command(&self.intent.effects);
+        Ok(verdict.and(notices::news(self.places, self.event)?))
+    }
+
+    fn judge(&self) -> anyhow::Result<Verdict> {
+        let shares = self.shares();
+        for share in &shares {
+            if let Some(error) = share.renew_for_writing()? {
+                return Ok(Verdict::Deny(report::describe(&error)));
+            }
+            if !share.pushes.is_empty()
+                && let Some(refusal) = review::on_plain_push(share.session)?
+            {
+                return Ok(Verdict::Deny(refusal.to_string()));
+            }
+        }
+        let is_shell = self.event.command.is_some();
+        if let Some(text) = self.reads().objection(&self.intent.effects.writes, is_shell) {
+            return Ok(Verdict::Deny(text));
+        }
+        let mut verdict = Verdict::Pass;
+        for share in &shares {
+            verdict = verdict.and(self.take_first_turn(share)?);
+        }
+        Ok(verdict)
+    }
+
+    /// Acquires the guarded paths that the tool is the first to write.
+    fn take_first_turn(&self, share: &Share<'_>) -> anyhow::Result<Verdict> {
+        let paths = share.untaken()?;
+        if paths.is_empty() {
+            return Ok(Verdict::Pass);
+        }
+        let names = listed(&paths, 3);
+        let session = Session::in_tree(share.session.tree.clone(), share.session.holder.clone());
+        let taken = match first_write::acquire(&session, &paths) {
+            Ok(taken) => taken,
+            Err(error) => return self.without_a_turn(&paths, error),
+        };
+        let Some(first) = taken.lacking.first() else {
+            let text = format!(
+                "git-fence has acquired {names} for you, since agents take turns there. Push with \
+                 `git fence push`, and run `git fence release` when you are done.\n{}",
+                taken.report.text().trim_end()
+            );
+            return notices::tell(self.places, self.event, text);
+        };
+        let cause = format!(
+            "others have changes in {names} that this work tree lacks: {}",
+            diff::heading(first)
+        );
+        let mut refusal = Refusal::new(Code::Behind, cause).with_remedy(
+            "Nothing was written. It is your turn now, so your next write will pass. If what is shown \
+             above already meets your goal, run `git fence release` and stop. If not, take it in, make \
+             your work fit after it, and push with `git fence push`.",
+        );
+        refusal.details = taken.report.lines;
+        Ok(Verdict::Deny(refusal.to_string()))
+    }
+
+    fn without_a_turn(&self, paths: &[Resource], error: anyhow::Error) -> anyhow::Result<Verdict> {
+        match error.downcast_ref::<Refusal>() {
+            Some(refusal) if refusal.code == Code::Held => {
+                let names = shlex::try_join(paths.iter().map(Resource::as_str))?;
+                let advice = refusal.remedy.as_deref().unwrap_or_default();
+                let remedy = format!("{advice} To wait for it, run `git fence acquire {names}`.");
+                Ok(Verdict::Deny(refusal.clone().with_remedy(remedy).to_string()))
+            }
+            Some(Refusal { code: Code::Fenced | Code::Unavailable, .. }) => {
+                Ok(Verdict::Deny(report::describe(&error)))
+            }
+            // A clone that is not set up for taking turns must stay usable.
+            _ => {
+                let text = format!(
+                    "git-fence could not acquire {} for you. {} `git fence doctor` says more.",
+                    listed(paths, 3),
+                    first_line(&report::describe(&error))
+                );
+                notices::tell(self.places, self.event, text)
+            }
+        }
+    }
+
+    /// Resumes the grants that were paused while a person was asked. Only FENCED stops the tool now,
+    /// since this may run in a sandbox from which the issuer cannot be reached.
+    pub fn approved(&self) -> anyhow::Result<Verdict> {
+        for share in self.shares() {
+            if let Some(error) = share.renew_for_writing()?
+                && code_of(&error) == Some(Code::Fenced)
+            {
+                return Ok(Verdict::Deny(report::describe(&error)));
+            }
+        }
+        Ok(Verdict::Pass)
+    }
+
+    pub fn after(&self) -> anyhow::Result<Verdict> {
+        let (event, effects, reads) = (self.event, &self.intent.effects, self.reads());
+        reads.note_command(effects);
+        if !event.failed {
+            reads.record(effects)?;
+        }
+        self.end_command()?;
+        let mut verdict = Verdict::Pass;
+        for Share { session, pushes, .. } in self.shares() {
+            let holding = session.store.read()?;
+            let (Some(held), Some(said)) = (holding.unfenced_grant(), &event.output) else {
+                continue;
+            };
+            let may_have_been_refused = effects.is_opaque && (event.failed || !pushes.is_empty());
+            if may_have_been_refused
+                && event.command.as_ref().is_none_or(|command| !output::has_a_refusal(command))
+                && let Some(refusal) = output::fenced_in(said, held)
+            {
+                session.remember_if_fenced(held, refusal);
+            } else if let Some(advice) = output::after_a_plain_push(said, &pushes, held) {
+                verdict = verdict.and(Verdict::Tell(advice));
+            }
+        }
+        Ok(verdict.and(notices::news(self.places, event)?))
+    }
+
+    /// Renews each grant, no longer for as long as this command might have run.
+    fn end_command(&self) -> anyhow::Result<()> {
+        for session in &self.places.sessions {
+            if let Some(command) = &self.event.command {
+                commands::end(&session.store, command);
+            }
+            if let Some(held) = session.store.read()?.unfenced_grant() {
+                let _ = session.renew(held, None);
+            }
+        }
+        Ok(())
+    }
+}
