@@ -4,6 +4,7 @@ mod agents;
 mod load;
 mod pushes;
 mod report;
+mod rules;
 mod servers;
 
 /// A benchmark is handed the factor by which to grow its sizes.
@@ -12,6 +13,9 @@ type Benchmark = fn(usize);
 const ALL: &[(&str, Benchmark)] = &[
     ("push", pushes::one_commit),
     ("paths", pushes::guarded_paths),
+    ("rules", rules::every_rule),
+    ("numbers", rules::a_migration_among_many_branches),
+    ("history", rules::branches_at_old_commits),
     ("refs", pushes::many_refs),
     ("install", pushes::many_repositories),
     ("grants", servers::grants),

@@ -7,7 +7,7 @@ use fence_tests::{Clone, Issuer, Remote, Run, Sandbox, Value, json};
 
 use crate::report::{Samples, compare, megabytes, time};
 
-fn with_no_op_hooks() -> Remote {
+pub fn with_no_op_hooks() -> Remote {
     let remote = Remote::plain(&[]);
     remote.git(&["config", "receive.advertisePushOptions", "true"]).ok();
     for slot in ["pre-receive", "reference-transaction"] {

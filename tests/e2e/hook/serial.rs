@@ -68,7 +68,7 @@ fn each_match_of_a_glob_is_a_line_of_its_own() {
     let _ = scene.judge("add a.lock a; push a", Passes);
     let _ = scene.judge("add web/b.lock a; push a", Behind("has changes to web/b.lock"));
     let marks = scene.play("fence-hook status --bare ../shop.git");
-    marks.says("  a.lock  token 1").says("  web/b.lock  token 1").omits("*");
+    marks.says("  a.lock  token 1").says("  web/b.lock  token 1").says("4 marks");
 }
 
 #[test]
