@@ -109,3 +109,32 @@ fn the_database_objects() {
         team.a.fence("db run -- true").fails("mark is 34");
     }
 }
+
+/// In the bundle, `main` has the rules file and `b` has B's 0042. A had acquired, and so had been
+/// shown that. It had written a migration without a grant before, and so had something to review.
+#[test]
+fn the_rules_file_and_what_a_holder_was_shown_and_has_missed() {
+    let team = Team::without_a_hook();
+    let fixtures = project_root().join("tests/fixtures/2/reviewed");
+    let restore = format!(
+        "git fetch -q {0}/shop.bundle '+refs/heads/*:refs/heads/old/*'; git push -qf origin old/main:main old/b:refs/heads/b
+         git checkout -qb a old/main; cp -R {0}/fence-agent .git/",
+        fixtures.display()
+    );
+    team.a.clone.sh(&restore);
+    let shown = team.a.fence("reviewed");
+    team.a.confirm(shown.refused("BEHIND").says("+B")).ok();
+    team.a.commit_migration("0043_a.sql", "A");
+    team.a.fence("acquire db/migrations").omits("BEHIND").ok();
+
+    for file in ["unreviewed.json", "*/shown.json"] {
+        let set_version = |to: u8| {
+            format!(r#"sed -Ei 's/"version":[0-9]/"version":{to}/' .git/fence-agent/{file}"#)
+        };
+        team.a.clone.sh(&set_version(9));
+        team.a.fence("push").fails("is in format 9; upgrade git-fence");
+        team.a.clone.sh(&set_version(1));
+    }
+    team.a.clone.sh("rm .git/fence-agent/*/shown.json");
+    team.a.fence("push").refused("BEHIND");
+}
