@@ -55,9 +55,10 @@ use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 use ureq::{Proxy, ProxyProtocol};
 
 use crate::disk::read_at_most;
-use crate::limits::{ANSWER_BYTES, PAGE_MAX, SETTINGS_BYTES};
+use crate::limits::{ANSWER_BYTES, PAGE_MAX, SETTINGS_BYTES, WAIT_CUT_OFF_MIN};
 use crate::text::clipped;
-use crate::wire::{self, ErrorBody, EventsPage, Grant, Lease, LeasesPage};
+use crate::time::millis;
+use crate::wire::{self, ErrorBody, EventsPage, Grant, IncidentsPage, Lease, LeasesPage};
 use crate::{Code, Malformed, Refusal, Scope};
 
 const HOW_TO_TRUST: &str = "Name the CA that signed it, by FENCE_CA_FILE or the hook's \
@@ -115,7 +116,7 @@ pub struct Options<'a> {
 }
 
 /// A blocking client that keeps its connections open between requests. It does not retry a request
-/// that failed, and renews nothing by itself.
+/// that failed, other than a wait that was cut short, and renews nothing by itself.
 pub struct Client {
     agent: ureq::Agent,
     url: IssuerUrl,
@@ -173,9 +174,26 @@ impl Client {
     }
 
     /// Takes all the resources or none. It is HELD if they are not free within `wait_ms`.
+    ///
+    /// A proxy may cut a wait short. If the request has an id, it is then sent again for the time
+    /// that is left, and keeps its place in line.
     pub fn acquire(&self, request: &wire::Acquire) -> Result<Grant, Refusal> {
-        let wait = Duration::from_millis(request.wait_ms.unwrap_or(0));
-        self.post("acquire", request, self.deadline.saturating_add(wait))
+        let mut request = request.clone();
+        loop {
+            let wait = Duration::from_millis(request.wait_ms.unwrap_or(0));
+            let started = Instant::now();
+            let reply = self.post_raw("acquire", &request, self.deadline.saturating_add(wait));
+            let is_cut_off = match &reply {
+                Ok(reply) => matches!(reply.status, 408 | 502 | 504 | 524),
+                Err(error) => matches!(error, ureq::Error::Io(_)),
+            };
+            let waited = started.elapsed();
+            let may_go_on = request.request_id.is_some() && !wait.is_zero();
+            if !(is_cut_off && may_go_on && waited >= WAIT_CUT_OFF_MIN) {
+                return self.understand(reply, self.deadline.saturating_add(wait));
+            }
+            request.wait_ms = Some(millis(wait.saturating_sub(waited)));
+        }
     }
 
     /// Starts the lease again, under the same token. It is FENCED if the grant is no longer
@@ -242,6 +260,16 @@ impl Client {
         self.get("events", scope, ("before", before))
     }
 
+    /// One page of incidents, newest first. `before` is the `next` of the page before. An issuer
+    /// that is too old to keep incidents answers INVALID.
+    pub fn incidents(
+        &self,
+        scope: Option<&Scope>,
+        before: Option<u64>,
+    ) -> Result<IncidentsPage, Refusal> {
+        self.get("incidents", scope, ("before", before.unwrap_or(0)))
+    }
+
     fn get<A: DeserializeOwned>(
         &self,
         route: &str,
@@ -255,7 +283,7 @@ impl Client {
         }
         query.append_pair("limit", &PAGE_MAX.to_string());
         let request = Request::get(format!("{}/v1/{route}?{}", self.url, query.finish()));
-        self.send(request, (), self.deadline)
+        self.understand(self.send(request, (), self.deadline), self.deadline)
     }
 
     fn post<A: DeserializeOwned>(
@@ -264,29 +292,42 @@ impl Client {
         body: &impl Serialize,
         deadline: Duration,
     ) -> Result<A, Refusal> {
-        let body = serde_json::to_vec(body).map_err(|error| Refusal::invalid("request", error))?;
+        self.understand(self.post_raw(route, body, deadline), deadline)
+    }
+
+    fn post_raw(
+        &self,
+        route: &str,
+        body: &impl Serialize,
+        deadline: Duration,
+    ) -> Result<Reply, ureq::Error> {
+        let body = serde_json::to_vec(body).map_err(std::io::Error::from)?;
         let request = Request::post(format!("{}/v1/{route}", self.url))
             .header(header::CONTENT_TYPE, "application/json");
         self.send(request, body, deadline)
     }
 
-    fn send<A: DeserializeOwned>(
+    fn send(
         &self,
         mut request: ureq::http::request::Builder,
         body: impl ureq::AsSendBody,
         deadline: Duration,
-    ) -> Result<A, Refusal> {
+    ) -> Result<Reply, ureq::Error> {
         if let Some(value) = &self.authorization {
             request = request.header(header::AUTHORIZATION, value);
         }
-        let exchange = || -> Result<(u16, Vec<u8>), ureq::Error> {
-            let request = self.agent.configure_request(request.body(body)?);
-            let mut response = self.agent.run(request.timeout_global(Some(deadline)).build())?;
-            let body =
-                response.body_mut().with_config().limit(ANSWER_BYTES as u64).read_to_vec()?;
-            Ok((response.status().as_u16(), body))
-        };
-        let (status, body) = exchange().map_err(|error| self.unanswered(&error, deadline))?;
+        let request = self.agent.configure_request(request.body(body)?);
+        let mut response = self.agent.run(request.timeout_global(Some(deadline)).build())?;
+        let body = response.body_mut().with_config().limit(ANSWER_BYTES as u64).read_to_vec()?;
+        Ok(Reply { status: response.status().as_u16(), body })
+    }
+
+    fn understand<A: DeserializeOwned>(
+        &self,
+        reply: Result<Reply, ureq::Error>,
+        deadline: Duration,
+    ) -> Result<A, Refusal> {
+        let Reply { status, body } = reply.map_err(|error| self.unanswered(&error, deadline))?;
         let nonsense =
             || self.failed(&format!("answered HTTP {status}, but not as an issuer does"));
         if status == 200 {
@@ -319,6 +360,12 @@ impl Client {
         let way = if self.has_proxy { ", asked through the proxy," } else { "" };
         Refusal::unavailable(format!("the issuer at {}{way} {how}", self.url))
     }
+}
+
+/// What came back, from an issuer or from something in front of it.
+struct Reply {
+    status: u16,
+    body: Vec<u8>,
 }
 
 #[derive(Serialize)]

@@ -11,6 +11,8 @@ const MIB: usize = 1024 * KIB;
 pub const TOKEN_MAX: u64 = (1 << 53) - 1;
 /// Half of the token space, so that no reported floor can use the counter up.
 pub const FLOOR_MAX: u64 = 1 << 52;
+/// A reported floor counts only up to the clock in microseconds, this much later.
+pub const FLOOR_AHEAD_MS: u64 = 3_600_000;
 /// The longest scope, once normalised.
 pub const SCOPE_BYTES: usize = 512;
 /// The longest resource that a request or a setting may name.
@@ -52,6 +54,14 @@ pub const PAGE_MAX: usize = 1000;
 pub const PAGE_BYTES: usize = 256 * KIB;
 /// How many entries a page may look at, so that a rare scope cannot hold up other requests.
 pub const PAGE_SCAN: usize = 2000;
+/// How many bytes of entries a page may look at.
+pub const PAGE_SCAN_BYTES: usize = MIB;
+/// Reads of pages that may wait at one issuer. One key may take half of the free places.
+pub const READS_WAITING: usize = 1024;
+/// The longest text to search incidents for.
+pub const SEARCH_BYTES: usize = 512;
+/// A wait that a proxy cuts off sooner than this is not taken up again.
+pub const WAIT_CUT_OFF_MIN: Duration = Duration::from_millis(500);
 /// The largest answer that the client reads.
 pub const ANSWER_BYTES: usize = 4 * MIB;
 
@@ -88,8 +98,29 @@ pub const FINISHED_GRANTS: usize = 50_000;
 pub const EVENTS: usize = 100_000;
 /// An event names at most this many resources, and counts the rest.
 pub const RESOURCES_PER_EVENT: usize = 8;
-/// Acquires in line at one issuer. Any more are tried once, and do not wait.
+/// An event names no more resources than fit in this, and no more refs either.
+pub const NAME_BYTES_PER_EVENT: usize = KIB;
+/// The size of all the events that are kept.
+pub const EVENT_BYTES: usize = 32 * MIB;
+/// How many bytes of events one key may cause at once.
+pub const EVENT_BYTES_PER_KEY: usize = 4 * MIB;
+/// How many more it may cause each second. Events beyond that are neither kept nor logged.
+pub const EVENT_BYTES_PER_KEY_SECOND: usize = 64 * KIB;
+/// Checks of unknown grants that are recorded for one key at once. It earns one more each second.
+pub const UNKNOWN_CHECKS_PER_KEY: usize = 100;
+/// The size of all the incidents that are kept.
+pub const INCIDENT_BYTES: usize = 16 * MIB;
+/// An incident describes this many refused writes, and counts the rest.
+pub const REFUSALS_PER_INCIDENT: usize = 8;
+/// The memory for grants and waiters, in MiB, unless `--memory` is given.
+pub const MEMORY_DEFAULT_MIB: u64 = 512;
+/// One key's grants may take one part in this many of the memory for grants.
+pub const KEY_SHARES: usize = 8;
+/// Acquires in line at one issuer. One key may take half of the free places. Any more are tried
+/// once, and do not wait.
 pub const WAITERS: usize = 2048;
+/// How long the place of a waiter that was cut off is kept for the same request id.
+pub const PLACE_KEPT: Duration = Duration::from_secs(5);
 /// For each step of talking to Redis. Short enough that the hook hears the cause in time.
 pub const REDIS_DEADLINE: Duration = Duration::from_millis(800);
 

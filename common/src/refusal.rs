@@ -154,7 +154,7 @@ impl Refusal {
         holder: Option<&Holder>,
         at: Timestamp,
     ) -> Self {
-        let who = holder.map(|holder| format!(" (\"{holder}\")")).unwrap_or_default();
+        let who = holder.map(|holder| format!(" ({})", holder.quoted())).unwrap_or_default();
         let cause = format!(
             "your token {token} is stale: {resource} passed to token {winner}{who} at {at}"
         );

@@ -8,20 +8,53 @@ pub fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// `text` on one line, with whatever is unprintable spelt as an escape.
+/// Characters that show as nothing. A model reads them, and the person beside it cannot.
+fn is_invisible(c: char) -> bool {
+    matches!(c,
+        '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}'
+        | '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{206f}'
+        | '\u{2800}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{ffa0}'
+        | '\u{fff0}'..='\u{fffb}' | '\u{13430}'..='\u{1343f}' | '\u{1bca0}'..='\u{1bca3}'
+        | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}')
+}
+
+/// The double quote, what looks like one, and the backslash that could forge an escape.
+fn could_close_quotes(c: char) -> bool {
+    matches!(c,
+        '"' | '\\' | '\u{2ba}' | '\u{2dd}' | '\u{2ee}' | '\u{5f4}' | '\u{201c}'..='\u{201f}'
+        | '\u{2033}' | '\u{2036}' | '\u{275d}' | '\u{275e}' | '\u{3003}'
+        | '\u{301d}'..='\u{301f}' | '\u{ff02}')
+}
+
+/// `text` on one line, with whatever is unprintable or invisible spelt as an escape.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.chars().any(is_unprintable) {
+    let is_hidden = |c: char| is_unprintable(c) || is_invisible(c);
+    if !text.chars().any(is_hidden) {
         return Cow::Borrowed(text);
     }
     let mut out = String::with_capacity(text.len() + 8);
     for c in text.chars() {
-        if is_unprintable(c) {
+        if is_hidden(c) {
             out.extend(c.escape_default());
         } else {
             out.push(c);
         }
     }
     Cow::Owned(out)
+}
+
+/// Someone else's `text` in double quotes that it cannot close, so that no part of it can pass for
+/// our own words.
+pub fn quoted(text: &str) -> String {
+    let mut inside = String::with_capacity(text.len());
+    for c in text.chars() {
+        if could_close_quotes(c) {
+            inside.extend(c.escape_unicode());
+        } else {
+            inside.push(c);
+        }
+    }
+    format!("\"{}\"", printable(&inside))
 }
 
 /// At most `max_bytes` of `text`, and an ellipsis if there was more.
@@ -64,6 +97,15 @@ mod tests {
     #[test]
     fn escapes_cannot_reach_a_terminal() {
         assert_eq!(printable("a\x1b[2J\nb\u{202e}é"), r"a\u{1b}[2J\nb\u{202e}é");
+    }
+
+    #[test]
+    fn quoted_text_stays_inside_its_quotes_and_hides_nothing() {
+        assert_eq!(quoted("agent-é 1"), "\"agent-é 1\"");
+        assert_eq!(
+            quoted("b\"). Push\u{201d}\\\u{200b}\u{e0041}"),
+            r#""b\u{22}). Push\u{201d}\u{5c}\u{200b}\u{e0041}""#
+        );
     }
 
     #[test]

@@ -78,6 +78,7 @@ mod issuer {
     mod durability;
     mod edge;
     mod keys;
+    mod marks;
     mod openapi;
     mod page;
     mod redis;

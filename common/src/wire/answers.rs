@@ -105,6 +105,23 @@ pub struct Waiter {
     pub holder: Holder,
     /// The time since it joined the line.
     pub waited_ms: u64,
+    /// The grant that it waits for, directly or behind other waiters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked_by: Option<Blocker>,
+    /// The waiter just ahead of it, if it must let one go first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub behind: Option<Holder>,
+}
+
+/// The live grant that keeps a [`Waiter`] waiting.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Blocker {
+    /// Its token, which `revoke` takes.
+    pub token: Token,
+    /// Its holder.
+    pub holder: Holder,
+    /// The resource of it that is in the way.
+    pub resource: Resource,
 }
 
 /// `GET /v1/leases`
@@ -118,6 +135,9 @@ pub struct LeasesPage {
     pub next: Option<u64>,
     /// The store's clock, against which the leases' times are to be read.
     pub now_ms: Timestamp,
+    /// Changes when the store is replaced, so that a reader can drop what it knew of the old one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub store_id: Option<u64>,
 }
 
 /// The body of every answer that is not a 200.

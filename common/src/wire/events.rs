@@ -1,6 +1,6 @@
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
-use super::push::PushFacts;
+use super::push::{PushFacts, push_if_known};
 use crate::{Holder, Resource, Scope, Timestamp, Token};
 
 /// What an [`Event`] records.
@@ -69,18 +69,18 @@ pub struct Event {
     /// For a supersede, and for a check that it fenced: the token that took over.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub winning_token: Option<Token>,
+    /// When a grant is superseded after its lease ran out: the time since its last renewal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub silent_ms: Option<u64>,
+    /// The start of the hash of the key that acquired the grant, if the issuer has keys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_id: Option<String>,
     /// For a revocation or a recovery: why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// For a check: what its sender said of the push.
     #[serde(default, deserialize_with = "push_if_known", skip_serializing_if = "Option::is_none")]
     pub push: Option<PushFacts>,
-}
-
-/// [`PushFacts`] refuses unknown fields and codes, as a request must. In an answer from a newer
-/// issuer they must not make the whole page unreadable.
-fn push_if_known<'de, D: Deserializer<'de>>(from: D) -> Result<Option<PushFacts>, D::Error> {
-    Ok(serde_json::from_value(serde_json::Value::deserialize(from)?).ok())
 }
 
 impl Event {
@@ -100,6 +100,8 @@ impl Event {
             gap_ms: None,
             held_ms: None,
             winning_token: None,
+            silent_ms: None,
+            key_id: None,
             reason: None,
             push: None,
         }

@@ -6,14 +6,16 @@
 mod answers;
 mod events;
 mod git;
+mod incidents;
 mod push;
 mod requests;
 
-pub use answers::{ErrorBody, Grant, Lease, LeasesPage, State, Waiter};
+pub use answers::{Blocker, ErrorBody, Grant, Lease, LeasesPage, State, Waiter};
 pub use events::{Event, EventKind, EventsPage};
 pub use git::{
     DISCARD_OPTION, PROBE_NOT_ENFORCED, PROBE_REFS, PROBE_SCOPE, PROOF_OPTION, RECEIPT,
     TOKEN_OPTION,
 };
+pub use incidents::{End, Incident, IncidentsPage, RefusedWrite, Silence};
 pub use push::{PushFacts, RefChange};
 pub use requests::{Acquire, Check, Credentials, Marked, Release, Renew, Revoke};

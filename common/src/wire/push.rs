@@ -1,6 +1,6 @@
 //! What a check tells the issuer about the push that it is for.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::limits::{COMMITS_PER_CHECK, DISCARDS_PER_CHECK};
 use crate::{Code, Refusal, Resource};
@@ -43,6 +43,21 @@ impl PushFacts {
         }
     }
 
+    /// Like `x from 0a1b to 2c3d; discards 0a1b`. It is empty if the push names no commit.
+    pub fn describe(&self) -> String {
+        let moves = self.commits.iter().map(|RefChange { name, old, new }| {
+            let name = name.as_str().strip_prefix("refs/heads/").unwrap_or(name.as_str());
+            match (old.as_deref().map(short), new.as_deref().map(short)) {
+                (Some(old), Some(new)) => format!("{name} from {old} to {new}"),
+                (None, Some(new)) => format!("{name} created at {new}"),
+                (Some(old), None) => format!("{name} deleted at {old}"),
+                (None, None) => format!("{name} deleted"),
+            }
+        });
+        let discards = self.discards.iter().map(|id| format!("discards {}", short(id)));
+        moves.chain(discards).collect::<Vec<String>>().join("; ")
+    }
+
     /// INVALID if a list is over its limit, or an object id is not 40 or 64 hexadecimal digits.
     pub fn validate(&self) -> Result<(), Refusal> {
         let too_many =
@@ -59,6 +74,18 @@ impl PushFacts {
         )?;
         require_ids("push.discards", self.discards.iter())
     }
+}
+
+/// [`PushFacts`] refuses unknown fields and codes, as a request must. In an answer from a newer
+/// issuer they must not make the whole page unreadable.
+pub(super) fn push_if_known<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<PushFacts>, D::Error> {
+    Ok(serde_json::from_value(serde_json::Value::deserialize(from)?).ok())
+}
+
+fn short(id: &str) -> &str {
+    id.get(..12).unwrap_or(id)
 }
 
 fn require_ids<'a>(field: &str, mut ids: impl Iterator<Item = &'a String>) -> Result<(), Refusal> {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::malformed::Malformed;
 use crate::limits::HOLDER_BYTES;
-use crate::text::is_unprintable;
+use crate::text::{is_unprintable, quoted};
 
 /// A label for who asked. It is never proof of ownership.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -13,6 +13,13 @@ pub struct Holder(String);
 
 parsed_from_string!(Holder);
 shown_as_text!(Holder);
+
+impl Holder {
+    /// The name as a message must show it: in quotes that it cannot close.
+    pub fn quoted(&self) -> String {
+        quoted(&self.0)
+    }
+}
 
 impl FromStr for Holder {
     type Err = Malformed;

@@ -4,7 +4,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::malformed::Malformed;
-use crate::limits::TOKEN_MAX;
+use crate::Timestamp;
+use crate::limits::{FLOOR_AHEAD_MS, FLOOR_MAX, TOKEN_MAX};
 
 /// An integer from 1 to 2^53-1. All come from one counter, so any two compare.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -28,6 +29,12 @@ impl Token {
     /// The token as a plain number.
     pub const fn get(self) -> u64 {
         self.0
+    }
+
+    /// Whether this is higher than any issuer has counted by itself at the time `now`. The fastest
+    /// counter is that of the Redis store, which follows the clock in microseconds.
+    pub fn is_out_of_reach(self, now: Timestamp) -> bool {
+        self.0 > now.plus_ms(FLOOR_AHEAD_MS).0.saturating_mul(1000).min(FLOOR_MAX)
     }
 
     /// The rule of the fence. An equal token passes, since a holder writes more than once.

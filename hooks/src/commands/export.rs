@@ -62,7 +62,10 @@ impl Exported {
         {
             bail!("`tip` and `base` must be whole object ids");
         }
-        let at = Timestamp::parse(&time).context("`time` must look like 2027-01-15T08:00:00Z")?;
+        let Ok(at) = time.parse::<jiff::Timestamp>() else {
+            bail!("`time` must look like 2027-01-15T08:00:00Z or 2027-01-15T09:00:00+01:00");
+        };
+        let at = Timestamp(u64::try_from(at.as_millisecond()).context("`time` is before 1970")?);
         let resource = Resource::from_ref(resource.as_bytes());
         Ok((
             Repository { id, name },

@@ -1,8 +1,8 @@
-//! The hook's one question to the issuer.
+//! The hook's one question to the issuer, and its word to it if the push is then refused.
 
 use fence_common::limits::{CHECK_DEADLINE, RESOURCE_BYTES, WRITES_PER_CHECK};
 use fence_common::wire::{Check, Lease, Marked, PushFacts};
-use fence_common::{Code, Proof, Refusal, Resource, Scope, Token};
+use fence_common::{Code, Proof, Refusal, Resource, Scope, Timestamp, Token};
 use fence_rules::repo::split_namespace;
 use fence_rules::tokens::{Claim, Write};
 
@@ -19,8 +19,44 @@ pub fn claim(
     writes: &[Write],
     facts: &PushFacts,
 ) -> Result<Claim, Refusal> {
-    let lease = ask(push, token, proof, writes, facts)?;
-    claim_in(&push.scope()?, lease)
+    let lease = ask(push, token, proof.clone(), writes, facts)?;
+    claim_in(&push.scope()?, lease).inspect_err(|refusal| {
+        if !push.policy.warn {
+            let facts = PushFacts { refused: Some(refusal.code), ..facts.clone() };
+            tell_of_refusal(push, token, proof, writes, &facts);
+        }
+    })
+}
+
+/// The issuer has found the grant current, and would otherwise show the push as a write. The
+/// refusal stands whatever it answers.
+pub fn tell_of_refusal(
+    push: &Push<'_>,
+    token: Token,
+    proof: Option<Proof>,
+    writes: &[Write],
+    facts: &PushFacts,
+) {
+    let _ = ask(push, token, proof, writes, facts);
+}
+
+/// An issuer does not count up to a wild mark, so no new grant would help, as FENCED would suggest.
+pub fn require_marks_in_reach(writes: &[Write], claim: &Claim) -> Result<(), Refusal> {
+    let now = Timestamp::now();
+    let mut marks = writes.iter().filter_map(|write| write.mark.as_ref());
+    let Some(mark) =
+        marks.find(|mark| !claim.token.passes(mark.token) && mark.token.is_out_of_reach(now))
+    else {
+        return Ok(());
+    };
+    let cause = format!(
+        "{} has the mark {}, which is higher than the issuer will count",
+        mark.resource, mark.token
+    );
+    Err(Refusal::unavailable(cause).with_remedy(format!(
+        "An admin must lower it on the server: `fence-hook reset {} --to 1`.",
+        mark.resource
+    )))
 }
 
 fn ask(

@@ -138,10 +138,11 @@ fn hold_to_tokens(
     };
     // This is worked out before the issuer is asked, so that its events can name the result.
     let order = examined.judge_order(push.pusher()).and_then(|findings| combine(findings.refusals));
+    let is_behind =
+        !push.policy.warn && order.as_ref().is_err_and(|refusal| refusal.code == Code::Behind);
+    let told = is_behind.then_some(Code::Behind);
     if push.policy.issuer.is_some() {
-        let is_behind =
-            !push.policy.warn && order.as_ref().is_err_and(|refusal| refusal.code == Code::Behind);
-        let facts = record.facts(is_behind.then_some(Code::Behind));
+        let facts = record.facts(told);
         match issuer::claim(push, claim.token, options.proof.clone(), &examined.writes, &facts) {
             Ok(checked) => claim = checked,
             Err(refusal) => {
@@ -152,18 +153,41 @@ fn hold_to_tokens(
         }
         record.claim = Some(claim.clone());
     }
-    tokens::judge(&examined.writes, Some(&claim))?;
-    examined.judge_history(&claim)?;
+    let admitted = admit(push, examined, &claim, order);
+    if let Err(refusal) = &admitted
+        && push.policy.issuer.is_some()
+        && !push.policy.warn
+        && told != Some(refusal.code)
+    {
+        let facts = record.facts(Some(refusal.code));
+        issuer::tell_of_refusal(push, claim.token, options.proof.clone(), &examined.writes, &facts);
+    }
+    admitted?;
+    push.log(Outcome::Passed, record, None);
+    say(&receipt(&claim, &examined.writes, push.policy.warn));
+    Ok(())
+}
+
+/// The rest of the judging, once the issuer has had its say.
+fn admit(
+    push: &Push<'_>,
+    examined: &mut Examined<'_>,
+    claim: &Claim,
+    order: Result<(), Refusal>,
+) -> Result<(), Refusal> {
+    if push.policy.issuer.is_some() {
+        issuer::require_marks_in_reach(&examined.writes, claim)?;
+    }
+    tokens::judge(&examined.writes, Some(claim))?;
+    examined.judge_history(claim)?;
     order?;
     if push.keeps_marks() && push.invocation.stub.forge.lands_late() {
         require_transaction_hook(push)?;
         let (summary, refs) = note::describe(examined, Some(claim.clone()));
         leave_note(push, summary, &refs)?;
     } else if push.keeps_marks() {
-        landing::raise(push, &mut examined.writes, &claim, None)?;
+        landing::raise(push, &mut examined.writes, claim, None)?;
     }
-    push.log(Outcome::Passed, record, None);
-    say(&receipt(&claim, &examined.writes, push.policy.warn));
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! From a store's outcome to what the caller reads.
 
 use fence_common::refusal::Facts;
+use fence_common::text::quoted;
 use fence_common::time::spoken;
 use fence_common::wire::{EventsPage, Grant, LeasesPage, Waiter};
 use fence_common::{Code, Refusal, Resource, Timestamp, Token};
@@ -26,7 +27,13 @@ pub fn answer(outcome: Outcome, secret: &Secret, now: Timestamp, waiting: Vec<Wa
         }
         Outcome::Leases { records, next } => {
             let leases = records.into_iter().map(|record| record.into_lease(now)).collect();
-            return Answer::json(&LeasesPage { leases, waiting, next, now_ms: now });
+            return Answer::json(&LeasesPage {
+                leases,
+                waiting,
+                next,
+                now_ms: now,
+                store_id: None,
+            });
         }
         Outcome::Events { events, next } => {
             return Answer::json(&EventsPage { events, next, now_ms: now });
@@ -66,7 +73,8 @@ pub fn answer(outcome: Outcome, secret: &Secret, now: Timestamp, waiting: Vec<Wa
 
 fn held(record: &Record, resource: Resource, now: Timestamp) -> Refusal {
     let left = record.expires_at_ms.ms_since(now);
-    let cause = format!("{resource} is held by \"{}\" for another {}", record.holder, spoken(left));
+    let cause =
+        format!("{resource} is held by {} for another {}", record.holder.quoted(), spoken(left));
     let facts = Facts {
         resource: Some(resource),
         holder: Some(record.holder.clone()),
@@ -80,8 +88,8 @@ fn held(record: &Record, resource: Resource, now: Timestamp) -> Refusal {
 pub fn behind(waiter: Waiter) -> Answer {
     let names = fence_common::text::listed(&waiter.resources, 3);
     let cause = format!(
-        "\"{}\" is ahead of you, and has waited {} for {names}",
-        waiter.holder,
+        "{} is ahead of you, and has waited {} for {names}",
+        waiter.holder.quoted(),
         spoken(waiter.waited_ms)
     );
     let facts = Facts { holder: Some(waiter.holder), ..Facts::default() };
@@ -102,7 +110,7 @@ fn finished(record: &Record) -> Refusal {
             refusal.facts.winning_token = Some(*winning_token);
             return refusal;
         }
-        Some(Ending::Revoked { reason }) => format!("was revoked at {at} (\"{reason}\")"),
+        Some(Ending::Revoked { reason }) => format!("was revoked at {at} ({})", quoted(reason)),
         Some(Ending::Released) | None => format!("was released at {at}"),
     };
     let names = fence_common::text::listed(&record.resources, 3);

@@ -4,13 +4,13 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use fence_common::limits::{
-    FLOOR_MAX, PAGE_DEFAULT, PAGE_MAX, REASON_BYTES, RESOURCES_PER_GRANT, SEGMENTS_PER_GRANT,
-    TOKEN_MAX, TTL_DEFAULT_MS, TTL_MAX_MS, TTL_MIN_MS, WAIT_MAX_MS, WRITES_PER_CHECK,
+    PAGE_DEFAULT, PAGE_MAX, REASON_BYTES, RESOURCES_PER_GRANT, SEGMENTS_PER_GRANT, TOKEN_MAX,
+    TTL_DEFAULT_MS, TTL_MAX_MS, TTL_MIN_MS, WAIT_MAX_MS, WRITES_PER_CHECK,
 };
 use fence_common::text::{clipped, is_unprintable};
 use fence_common::wire::{self, Credentials};
 use fence_common::words::random_hex;
-use fence_common::{Proof, Refusal, Resource, Token};
+use fence_common::{Proof, Refusal, Resource, Timestamp, Token};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -183,7 +183,9 @@ pub fn check(body: &[u8]) -> Result<Task, Refusal> {
         return Err(Refusal::invalid("writes", format!("give at most {WRITES_PER_CHECK}")));
     }
     // A wild mark must not use the counter up, nor turn a sound check into an error.
-    let floor = floor.map(|floor| if floor <= FLOOR_MAX { floor } else { 0 });
+    let is_in_reach =
+        |floor: u64| Token::new(floor).is_some_and(|mark| !mark.is_out_of_reach(Timestamp::now()));
+    let floor = floor.map(|floor| if is_in_reach(floor) { floor } else { 0 });
     let grant = secrets::presented(&Credentials { token, proof });
     Ok(Task::new(Op::Check { grant, floor, marked, writes, push }, Secret::None))
 }

@@ -1,4 +1,4 @@
-use fence_common::limits::{FLOOR_MAX, RETAIN_DEFAULT};
+use fence_common::limits::{RETAIN_DEFAULT, TOKEN_MAX};
 
 use super::options::StoreOptions;
 use super::output::print;
@@ -7,7 +7,7 @@ use crate::store::{Command, Op};
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A number at or above every token ever given out. On Redis, 0 will do: its clock is above them
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=FLOOR_MAX))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..TOKEN_MAX))]
     floor: u64,
     /// Print JSON instead of text
     #[arg(long)]

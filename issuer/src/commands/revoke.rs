@@ -42,7 +42,11 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         true => serde_json::to_string(&lease)?,
         false => {
             let names = listed(&lease.resources, 8);
-            format!("The grant of {names} to \"{}\" is {}.", lease.holder, lease.state.as_str())
+            format!(
+                "The grant of {names} to {} is {}.",
+                lease.holder.quoted(),
+                lease.state.as_str()
+            )
         }
     };
     Ok(print(&line)?)

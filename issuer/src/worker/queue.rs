@@ -38,7 +38,14 @@ impl Waiter {
 
     fn describe(&self) -> Option<wire::Waiter> {
         let Wanted { scope, resources, holder, .. } = self.job.wanted()?.clone();
-        Some(wire::Waiter { scope, resources, holder, waited_ms: millis(self.since.elapsed()) })
+        Some(wire::Waiter {
+            scope,
+            resources,
+            holder,
+            waited_ms: millis(self.since.elapsed()),
+            blocked_by: None,
+            behind: None,
+        })
     }
 }
 
