@@ -15,7 +15,8 @@ mount --bind "$tools" "$stage/tools"
 mount --bind "$programs" "$stage/programs"
 touch "$stage/test"
 mount --bind "$test_program" "$stage/test"
-mount --rbind "$stage" /tmp
+# It is moved, since Codex's sandbox does not start if /tmp is mounted in two places.
+mount --no-mtab --move "$stage" /tmp
 
 # Each harness also reads settings that are meant for the whole machine.
 for folder in /etc/claude-code /etc/codex /etc/gemini-cli /etc/opencode /etc/github-copilot; do
@@ -30,6 +31,6 @@ else
 fi
 cd /tmp
 # This shell stays, as the first process of the namespace, to reap what a harness leaves behind.
-"$@" env -i PATH=/tmp/tools/node-22/bin:/usr/local/bin:/usr/bin:/bin FENCE_ISOLATED=1 \
+"$@" env -i PATH=/tmp/tools/for-harnesses/node/bin:/usr/local/bin:/usr/bin:/bin FENCE_ISOLATED=1 \
     FENCE_TEST_TOOLS=/tmp/tools FENCE_BIN_DIR=/tmp/programs \
     /tmp/test --exact --include-ignored --nocapture "$name"

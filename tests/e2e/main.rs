@@ -25,13 +25,21 @@ mod admin {
 mod agent {
     mod check;
     mod files;
+    mod first_write;
+    mod grant;
     mod harness;
     mod init;
     mod mcp;
+    mod parallel;
+    mod proxy;
     mod push;
+    mod push_refs;
+    mod real_harnesses;
     mod reviewed;
     mod run;
+    mod run_pushes;
     mod setup;
+    mod work_trees;
 }
 
 mod db {

@@ -13,7 +13,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, bail, ensure};
 use fence_common::limits::GRANT_LOCK_WAIT;
 use fence_common::text::{first_line, printable};
-use fence_common::wire::{PushFacts, RefChange, TOKEN_OPTION};
+use fence_common::wire::{DISCARD_OPTION, PushFacts, RefChange, TOKEN_OPTION};
 use fence_common::{Resource, disk};
 
 use super::push::{self, tips};
@@ -211,7 +211,12 @@ impl Helper {
         let remote = config.open_remote().context("this repository has no remote")?;
         self.announce(&session, &held)?;
         self.require_reviewed(&session, &remote, &held)?;
-        let fence_options = held.push_options();
+        let mut fence_options = held.push_options();
+        // The hook cannot know that commits which came under an earlier token are this holder's own.
+        for change in self.moves.iter().filter(|change| change.may_rewrite || change.to.is_none()) {
+            let tip = push::harmless_discard(&session, &remote, &held, change);
+            fence_options.extend(tip.map(|tip| format!("{DISCARD_OPTION}={tip}")));
+        }
         let output = Sending { fence_options: &fence_options, proof: Some(&held.proof), ..plain }
             .send(git)?;
         if let Some(refusal) = output.refusal() {

@@ -33,7 +33,7 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
     } else if args.resumable {
         format!("Paused. Your next write resumes {names}, unless someone takes it first.")
     } else if kept == held.resources {
-        format!("Nothing was released. You hold {names}, and can give up only those, each whole.")
+        format!("Nothing was released, since you do not hold that. You hold {names}.")
     } else {
         format!("Released. You still hold {names}.")
     };

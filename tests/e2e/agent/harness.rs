@@ -1,22 +1,27 @@
-//! Documented payloads, fed to the adapter. No harness is started.
+//! Documented payloads, fed to the adapter. `real_harnesses.rs` starts the harnesses themselves.
 
 use fence_tests::agent::Team;
 use fence_tests::{Ran, Run, Value, json};
 
-struct Harness {
-    team: Team,
+pub struct Harness {
+    pub team: Team,
     name: &'static str,
 }
 
 impl Harness {
     /// A holds `db/migrations`, under the holder that the harness's shell commands get.
-    fn start(name: &'static str) -> Self {
-        let mut team = Team::connected();
+    pub fn start(name: &'static str) -> Self {
+        let harness = Self::around(Team::connected(), name);
+        harness.team.a.fence("acquire db/migrations").ok();
+        harness
+    }
+
+    /// A is the agent in the harness, and holds nothing yet.
+    pub fn around(mut team: Team, name: &'static str) -> Self {
         team.a.environment = vec![(
-            if name == "codex" { "CODEX_THREAD_ID" } else { "CLAUDE_CODE_SESSION_ID" },
+            if name == "codex" { "CODEX_SESSION_ID" } else { "CLAUDE_CODE_SESSION_ID" },
             "s1".into(),
         )];
-        team.a.fence("acquire db/migrations").ok();
         Self { team, name }
     }
 
@@ -25,7 +30,7 @@ impl Harness {
     }
 
     /// What the model is shown, after `deny: ` or `tell: `. Empty if the hook is silent.
-    fn send(&self, event: &str, mut payload: Value) -> String {
+    pub fn send(&self, event: &str, mut payload: Value) -> String {
         (payload["hook_event_name"], payload["session_id"]) = (event.into(), "s1".into());
         (payload["cwd"], payload["a_future_field"]) =
             (self.team.a.clone.path.to_str().into(), 1.into());
@@ -43,15 +48,15 @@ impl Harness {
         }
     }
 
-    fn file(&self, event: &str, tool: &str, name: &str) -> String {
+    pub fn file(&self, event: &str, tool: &str, name: &str) -> String {
         self.send(event, json!({"tool_name": tool, "tool_input": {"file_path": self.team.a.clone.path.join(name)}}))
     }
 
-    fn shell(&self, event: &str, command: &str) -> String {
+    pub fn shell(&self, event: &str, command: &str) -> String {
         self.send(event, json!({"tool_name": "Bash", "tool_input": {"command": command}}))
     }
 
-    fn state(&self) -> Option<String> {
+    pub fn state(&self) -> Option<String> {
         self.team.state_of(if self.name == "codex" { "codex-s1" } else { "claude-s1" })
     }
 
@@ -310,4 +315,162 @@ fn a_home_made_harness_has_the_same_events() {
         send(json!({"event": "before_tool", "holder": "other", "writes": ["db/1.sql"]}))["decision"],
         "allow"
     );
+}
+
+#[test]
+fn a_force_is_found_in_whatever_runs_it_and_not_in_text_or_a_dry_run() {
+    let harness = Harness::start("claude-code");
+    for command in [
+        "uv run git push -f",
+        "direnv exec . git push -f",
+        "poetry run sh -c 'git push --force'",
+        "nix develop --command git push origin +x",
+        "git submodule foreach 'git push -f'",
+        "git submodule foreach --recursive git push -f",
+        "git rebase -x 'git push -f' main",
+        "echo 'git push -f' | sh",
+        "printf '%s\\n' 'git push -f' | bash -s",
+        "cat <<END | sh\ngit push -f\nEND",
+        "bash <(echo git push -f)",
+        "echo origin | xargs git push -f",
+        "find . -name .git -execdir git push -f \\;",
+        "sudo -u git git push -f",
+        "ssh build 'cd shop && git push -f'",
+        "python3 -c 'import os; os.system(\"git push -f\")'",
+        "git fence run -- git push -f",
+        "git push -n --no-dry-run -f",
+    ] {
+        assert!(harness.shell("PreToolUse", command).starts_with("deny: Forced"), "{command}");
+    }
+    for command in [
+        "timeout 20 gh pr comment 1 --body 'git push --force is banned'",
+        "env A=b git commit -m 'git push -f'",
+        "uv run python note.py 'git push -f'",
+        "sudo grep -r 'git push -f' .",
+        "nohup echo git push -f",
+        "echo 'git push -f' | tee notes.txt",
+        "echo 'git push -f' | sh lint.sh",
+        "python3 -c 'print(\"git push -f\")'",
+        "git push --force --dry-run",
+        "git push -fn",
+    ] {
+        assert_eq!(harness.shell("PreToolUse", command), "", "{command}");
+    }
+}
+
+#[test]
+fn a_change_by_the_agents_own_command_is_never_fenced() {
+    let harness = Harness::start("claude-code");
+    let run = |command: &str, name: &str, content: &str| {
+        assert_eq!(harness.shell("PreToolUse", command), "");
+        harness.team.a.file(name, content);
+        harness.shell("PostToolUse", command);
+    };
+    harness.team.a.file("main.rs", "fn  main(){}");
+    harness.file("PostToolUse", "Read", "main.rs");
+    run("cargo fmt", "main.rs", "fn main() {}");
+    let said = harness.file("PreToolUse", "Edit", "main.rs");
+    assert!(said.contains("Read it again") && !said.contains("FENCED"), "{said}");
+    harness.file("PostToolUse", "Read", "main.rs");
+    assert_eq!(harness.file("PreToolUse", "Edit", "main.rs"), "");
+
+    run("./server >server.log &", "server.log", "one line");
+    harness.team.a.file("server.log", "two lines");
+    assert_eq!(harness.shell("PreToolUse", "echo mark >>server.log"), "");
+    assert!(!harness.shell("PreToolUse", "rm server.log").contains("FENCED"));
+    harness.team.a.file("server.log", "three lines");
+    assert_eq!(harness.shell("PreToolUse", "rm server.log"), "");
+}
+
+#[test]
+fn output_that_quotes_a_refusal_does_not_lose_the_grant() {
+    let harness = Harness::start("codex");
+    let line = "remote: FENCED: your token 33 is stale: x";
+    let payload = |command: &str, field: &str, text: &str| json!({"tool_name": "Bash", "tool_input": {"command": command}, field: text});
+    for (event, payload) in [
+        ("PostToolUse", payload("cat old.log", "tool_response", line)),
+        ("PostToolUse", payload("gh issue view 7", "tool_response", line)),
+        ("PostToolUseFailure", payload("grep -h FENCED old.log gone.log", "error", line)),
+        ("PostToolUseFailure", payload("cargo test", "error", &format!("  left: \"{line}\""))),
+    ] {
+        assert_eq!(harness.send(event, payload.clone()), "", "{payload}");
+    }
+    harness.team.a.fence("status").says("token 33, live").ok();
+    let refused =
+        harness.send("PostToolUse", payload("git push -o fence=33", "tool_response", line));
+    assert!(refused.starts_with("tell: FENCED"), "{refused}");
+}
+
+#[test]
+fn a_stated_timeout_keeps_the_lease_while_the_command_runs_and_no_longer() {
+    let harness = Harness::start("claude-code");
+    let minutes_left = || {
+        harness.team.issuer.get("/v1/leases").ok()["leases"][0]["ttl_ms"]
+            .as_u64()
+            .unwrap()
+            .div_ceil(60_000)
+    };
+    let by_the_tool = json!({"command": "make", "timeout": 570_000});
+    for input in [by_the_tool, json!({"command": "timeout 570 make"})] {
+        let tool = json!({"tool_name": "Bash", "tool_input": input});
+        for end in ["PostToolUse", "PostToolUseFailure"] {
+            harness.send("PreToolUse", tool.clone());
+            harness.file("PostToolUse", "Read", "a-parallel-tool");
+            harness.team.a.fence("renew").ok();
+            assert_eq!(minutes_left(), 10);
+            harness.send(end, tool.clone());
+            assert_eq!(minutes_left(), 2);
+        }
+    }
+    let in_the_background =
+        json!({"command": "make", "timeout": 570_000, "run_in_background": true});
+    harness.send("PreToolUse", json!({"tool_name": "Bash", "tool_input": in_the_background}));
+    assert_eq!(minutes_left(), 2);
+}
+
+#[test]
+fn the_end_of_a_turn_leaves_the_lease_to_a_running_command() {
+    let harness = Harness::start("claude-code");
+    let flag = harness.team.a.clone.path.join("running");
+    let run = harness
+        .team
+        .a
+        .command("run -- sh -c")
+        .arg("touch running; while [ -e running ]; do sleep 0.02; done")
+        .start();
+    fence_tests::eventually("the command starts", || flag.exists().then_some(()));
+    for event in ["Stop", "PermissionRequest", "SessionEnd"] {
+        harness.send(event, json!({}));
+        harness.team.b.fence("acquire db/migrations --wait 0s").refused("HELD");
+    }
+    std::fs::remove_file(flag).unwrap();
+    run.finish().ok();
+    harness.send("Stop", json!({}));
+    assert_eq!(harness.state().as_deref(), Some("lapsed"));
+}
+
+#[test]
+fn doctor_says_when_a_hook_last_fired() {
+    let mut harness = Harness::start("claude-code");
+    harness.team.a.fence("setup claude-code").ok();
+    harness
+        .team
+        .a
+        .fence("doctor")
+        .says("WARNING harness claude-code is wired, but no hook has fired yet")
+        .says("subfolder");
+    harness.shell("PreToolUse", "git fence doctor");
+    harness.team.a.fence("doctor").says("ok      harness claude-code: a hook last fired at 2").ok();
+    harness.team.a.environment = vec![("CLAUDE_CODE_SESSION_ID", "started-in-a-subfolder".into())];
+    harness.team.a.fence("doctor").says("no hook has fired in this session");
+}
+
+#[test]
+fn a_holder_that_typed_a_plain_push_is_told_what_to_type() {
+    let harness = Harness::start("claude-code");
+    harness.team.a.commit_migration("1.sql", "one");
+    let refused = harness.team.a.clone.push((), &["HEAD"]);
+    refused.says("`git fence push` in place of `git push`");
+    let said = harness.send("PostToolUseFailure", json!({"tool_name": "Bash", "tool_input": {"command": "git push origin HEAD"}, "error": refused.stderr}));
+    harness.team.a.fence(said.split_once("Type: git fence ").unwrap().1).ok();
 }

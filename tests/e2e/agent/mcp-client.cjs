@@ -13,8 +13,11 @@ async function main() {
     if (typeof step === "string") {
       execSync(step);
     } else {
-      const result = await client.callTool({ name: step[0], arguments: step[1] });
-      said.push((result.isError ? "error " : "") + result.content[0].text);
+      const text = await client.callTool({ name: step[0], arguments: step[1] }).then(
+        (result) => (result.isError ? "error " : "") + result.content[0].text,
+        (error) => `protocol error ${error.code}`,
+      );
+      said.push(text);
     }
   }
   await client.close();

@@ -33,3 +33,35 @@ fn setup_merges_can_be_repeated_and_can_be_undone() {
     run("git fence setup claude-code").refused("INVALID").says(".mcp.json");
     assert_eq!(sandbox.read("w/.claude/settings.json"), settings);
 }
+
+#[test]
+fn every_harness_can_be_undone_alone_and_permissions_need_the_flag() {
+    let sandbox = Sandbox::default();
+    let run = |script: &str| sandbox.shell(&format!("cd w; {script}")).run();
+    sandbox.shell("git init -q w").run().ok();
+    let names = ["claude-code", "codex", "gemini", "opencode", "copilot"];
+    let everything =
+        || run("find . -name .git -prune -o -type f -print | sort | xargs -r tail -vn +1").ok();
+    for name in names {
+        run(&format!("git fence setup {name}")).ok();
+        run(&format!("git fence setup {name}")).says("Nothing to change");
+    }
+    let without = everything();
+    assert!(!without.contains("allow") && !without.contains("approval_mode"), "{without}");
+    for name in ["claude-code", "codex", "gemini"] {
+        let said = run(&format!("git fence setup {name} --allow --json")).json();
+        let rules = said["allowed"].to_string();
+        assert!(rules.contains("push"), "{rules}");
+        for other in
+            ["fence run", "\\\"run", "fence db", "\\\"db", "grant", "write", "fence *", "fence:"]
+        {
+            assert!(!rules.contains(other), "{other} in {rules}");
+        }
+    }
+    run("git fence setup codex --allow").says(r#"prefix_rule(pattern = ["git", "fence", "push"]"#);
+    run("git fence setup codex --undo; git fence setup claude-code --undo; test -s AGENTS.md; test -s .mcp.json").ok();
+    for name in names {
+        run(&format!("git fence setup {name} --undo")).ok();
+    }
+    assert_eq!(everything(), "");
+}

@@ -45,6 +45,8 @@ pub struct Conversation {
     log: PathBuf,
     /// The request that waits for the model's next move.
     open: Option<Request>,
+    /// Those of agents that wait while the test plays a subagent.
+    parked: Vec<Request>,
     /// The texts of the last request.
     heard: Vec<String>,
 }
@@ -63,7 +65,15 @@ impl Conversation {
         prepare(&mut command);
         let log = sandbox.path("harness.log");
         let process = command.start_logging_to(&log);
-        let mut conversation = Self { harness, model, process, log, open: None, heard: Vec::new() };
+        let mut conversation = Self {
+            harness,
+            model,
+            process,
+            log,
+            open: None,
+            parked: Vec::new(),
+            heard: Vec::new(),
+        };
         conversation.hear();
         conversation
     }
@@ -71,11 +81,6 @@ impl Conversation {
     /// Everything in the last request: instructions, prompts and the results of tools.
     pub fn context(&self) -> String {
         self.heard.join("\n")
-    }
-
-    /// The tools that the last request offered.
-    pub fn tools(&self) -> &Value {
-        &self.open.as_ref().unwrap().body["tools"]
     }
 
     /// Calls a tool, and gives what is new in the harness's next request.
@@ -124,6 +129,17 @@ impl Conversation {
         let heard = Heard(texts.join("\n"));
         println!("--- the model is sent:\n{:.3000}", heard.0);
         heard
+    }
+
+    /// Calls the tool that starts a subagent. The moves that follow are the subagent's.
+    pub fn become_subagent(&mut self, tool: &str, arguments: Value) {
+        let name = tool.rsplit('/').next().unwrap();
+        self.take(Step::Tool(tool, arguments));
+        // Only the parent's requests have that call in them.
+        while self.heard.iter().any(|text| text == name) {
+            self.parked.extend(self.open.take());
+            self.hear();
+        }
     }
 
     /// Answers with plain text, which ends the turn of whichever agent asked.

@@ -61,12 +61,17 @@ impl Harness {
         command.env("OPENSSL_CONF", "/dev/null");
         match self {
             Self::ClaudeCode => {
+                let trusted = json!({folder.to_str().unwrap(): {"hasTrustDialogAccepted": true}});
+                sandbox.write(".claude.json", json!({"projects": trusted}).to_string());
                 command.args(["-p", "go", "--permission-mode", "default"]);
                 command.env("ANTHROPIC_BASE_URL", model).env("ANTHROPIC_API_KEY", KEY);
                 command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
             }
             Self::Codex => {
                 sandbox.write(".codex/config.toml", codex_settings(folder, model));
+                // It will not set up its helpers in a home folder that lies in the temporary one.
+                std::fs::create_dir_all(sandbox.path("tmp")).unwrap();
+                command.env("TMPDIR", sandbox.path("tmp"));
                 command.args(["exec", "go"]).env("SCRIPTED_KEY", KEY);
             }
             Self::Gemini => {

@@ -5,7 +5,7 @@ mod plan;
 mod targets;
 pub mod tips;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use fence_common::limits::GRANT_LOCK_WAIT;
 use fence_common::wire::{DISCARD_OPTION, PushFacts, RECEIPT, RefChange};
 use fence_common::{Refusal, Resource};
@@ -115,6 +115,24 @@ pub fn unreviewed<'a>(
     Ok(None)
 }
 
+/// The tip that `change` replaces, if `git fence push` would replace it unasked.
+pub fn harmless_discard(
+    session: &Session,
+    remote: &Remote<'_>,
+    held: &Held,
+    change: &Move,
+) -> Option<String> {
+    let from = tips::known(session, remote, &change.name).ok()?.at(change.from.as_deref())?;
+    let target = Target {
+        name: change.name.clone(),
+        object: change.to.clone(),
+        local_branch: None,
+        remote_tag: None,
+    };
+    let planner = Planner { remote, trunk: held.trunk.as_deref(), discards: &[] };
+    discards(&[planner.plan(&target, from).ok()?]).pop()
+}
+
 /// The user's push options. Any `-o` makes git drop the configured ones, so ours must carry those
 /// along. An empty value in the configuration clears those before it.
 fn own_options(args: &Args, config: &Config) -> Vec<String> {
@@ -155,11 +173,12 @@ impl Push<'_> {
             }
             // The answer may have been lost, or a ref may have moved. The remote knows which.
             let now = self.remote.tips_and_tags()?;
+            let mut has_landed = true;
             for plan in &plans {
-                if tips::settle(self.held, &plan.name, &plan.while_sending(), &now)? != plan.to {
-                    bail!("the push failed:\n{}", output.lines().join("\n"));
-                }
+                has_landed &=
+                    tips::settle(self.held, &plan.name, &plan.while_sending(), &now)? == plan.to;
             }
+            ensure!(has_landed, "the push failed:\n{}", output.lines().join("\n"));
         }
         self.record(&plans, Plan::if_landed)?;
         Ok(output)

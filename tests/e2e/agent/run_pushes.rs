@@ -1,0 +1,73 @@
+//! A plain `git push` under `git fence run` carries the grant, and only to the grant's remote.
+
+use fence_tests::agent::Team;
+use fence_tests::{Ran, Run};
+
+const BRANCH: &str = "feat/billing-schema";
+
+fn run(team: &Team, script: &str) -> Ran {
+    team.a.command("run db/migrations -- sh -ec").arg(script).run()
+}
+
+#[test]
+fn however_git_is_started_the_push_carries_the_grant() {
+    let team = Team::connected();
+    team.remote.hook("post-receive", "env | grep -o 'ci\\..*'; true");
+    team.a.clone.sh("git config alias.p push");
+    for (script, said) in [
+        ("git push -u origin HEAD", "[new branch]"),
+        ("/usr/bin/git p -o 'ci.note=\"é\"'", "ci.note=\"é\""),
+        ("git fence acquire more >/dev/null; cd db; git push", "passes for"),
+        ("git fence run other -- git push", "passes for"),
+        ("git fence push", "Protected by the remote's hook"),
+        ("git commit -q --amend -m Reworded; git push --force-with-lease", "passes for"),
+    ] {
+        team.a.clone.commit("db/migrations/1.sql");
+        run(&team, script).says(said).ok();
+        assert_eq!(
+            team.remote.tip(BRANCH),
+            Some(team.a.clone.git(&["rev-parse", "HEAD"])),
+            "{script}"
+        );
+    }
+    // Those commits are its own, so it may rewrite them.
+    team.a.clone.sh("echo more >>db/migrations/1.sql; git commit -qa --amend --no-edit");
+    run(&team, "git fence push").ok();
+
+    let tip = team.remote.tip(BRANCH);
+    run(&team, "git commit -q --amend -m Again; git push").fails("non-fast-forward");
+    run(&team, "git push --force --dry-run; git fetch; git ls-remote origin").ok();
+    assert_eq!(team.remote.tip(BRANCH), tip);
+    run(&team, "git push origin --delete feat/billing-schema").ok();
+    assert_eq!(team.remote.tip(BRANCH), None);
+}
+
+#[test]
+fn no_other_remote_sees_the_grant_or_fails_for_it() {
+    let team = Team::connected();
+    let sandbox = &team.remote.sandbox;
+    for name in ["takes-none", "takes-options", "shop.git-mirror"] {
+        sandbox.shell(&format!("git init -q --bare {name}")).run().ok();
+        sandbox.script(format!("{name}/hooks/pre-receive"), "echo options: $GIT_PUSH_OPTION_0.");
+        if name != "takes-none" {
+            sandbox
+                .shell(&format!("git -C {name} config receive.advertisePushOptions true"))
+                .run()
+                .ok();
+        }
+        team.a.clone.git(&["remote", "add", name, &sandbox.at(name)]);
+        run(&team, &format!("git push {name} HEAD")).says("options: .").ok();
+    }
+}
+
+#[test]
+fn with_no_hook_the_push_lands_unless_the_grant_is_lost() {
+    let team = Team::without_a_hook();
+    let commit = team.a.clone.commit("file");
+    team.a.clone.sh("git config remote.origin.pushurl ../shop.git");
+    run(&team, "git push origin HEAD").ok();
+    team.a.clone.commit("file");
+    let revoke = format!("fence-issuer revoke $FENCE_TOKEN --issuer {}", team.issuer.url);
+    run(&team, &format!("{revoke}; git push origin HEAD")).refused("FENCED");
+    assert_eq!(team.remote.tip(BRANCH), Some(commit));
+}
