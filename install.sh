@@ -3,7 +3,13 @@
 # Beside a bin/ folder, as in the tarball from --package, it builds nothing.
 set -eu
 
-PROGRAMS="fence-hook fence-issuer git-fence"
+# The hook needs Linux. A Mac gets the other two, and a static program is not possible there.
+if [ "$(uname -s 2>/dev/null)" = Darwin ]; then
+    is_macos=true PROGRAMS="fence-issuer git-fence" link_flags=
+else
+    is_macos=false PROGRAMS="fence-hook fence-issuer git-fence"
+    link_flags="-C target-feature=+crt-static -C relocation-model=static"
+fi
 here=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 
 usage() {
@@ -11,6 +17,7 @@ usage() {
 usage: install.sh [--prefix DIR] [TARGET] [OPTIONS]
 
 Programs go to DIR/bin (default: /usr/local for root, else ~/.local). With no target, that is all.
+On macOS there is no hook, so it takes no target.
 
 TARGET
   --bare REPO                 fence one repository
@@ -58,29 +65,32 @@ say() {
     printf '%s\n' "$1" >&2
 }
 
-# Sets `built` to the folder that holds the programs. They are static, so that they run on any
-# Linux of this architecture, and not relocatable, since relocating doubles the pages that a hook touches.
+# Sets `built` to the folder that holds the programs. On Linux they are static, so that they run on
+# any of this architecture, and not relocatable, since relocating doubles the pages that a hook touches.
 find_programs() {
-    built=${FENCE_BIN_DIR:-$here/bin}
-    if [ -n "${FENCE_BIN_DIR:-}" ] || [ -x "$built/fence-hook" ]; then
-        [ -x "$built/fence-hook" ] || die "$built holds no fence-hook that can be run"
+    built=${FENCE_BIN_DIR:-$here/bin} first=${PROGRAMS%% *}
+    if $is_macos && [ -z "${FENCE_BIN_DIR:-}" ] && [ ! -f "$here/Cargo.toml" ]; then
+        die "this tarball's programs are for Linux; on macOS, run install.sh from the source"
+    fi
+    if [ -n "${FENCE_BIN_DIR:-}" ] || [ -x "$built/$first" ]; then
+        [ -x "$built/$first" ] || die "$built holds no $first that can be run"
         built=$(CDPATH='' cd -- "$built" && pwd)
         return
     fi
     [ -f "$here/Cargo.toml" ] ||
-        die "$built/fence-hook cannot be run; unpack the tarball on a volume that is not mounted noexec"
+        die "$built/$first cannot be run; unpack the tarball on a volume that is not mounted noexec"
     command -v cargo >/dev/null ||
         die "cargo is not on PATH. Install Rust, or run ./install.sh --package on a machine that has it"
     triple=$(rustc -vV | sed -n 's/^host: //p')
     target_dir=${CARGO_TARGET_DIR:-$here/target}
     case $target_dir in /*) ;; *) target_dir=$PWD/$target_dir ;; esac
     built=$target_dir/$triple/release
-    [ -x "$built/fence-hook" ] || say "Building. The first time takes a few minutes."
+    [ -x "$built/$first" ] || say "Building. The first time takes a few minutes."
     (
         cd "$here"
         set --
         for program in $PROGRAMS; do set -- "$@" --package "$program"; done
-        RUSTFLAGS="${RUSTFLAGS:-} -C target-feature=+crt-static -C relocation-model=static" \
+        RUSTFLAGS="${RUSTFLAGS:-} $link_flags" \
             cargo build --quiet --release --locked --target "$triple" --target-dir "$target_dir" "$@"
     ) || die "the build failed"
 }
@@ -177,6 +187,9 @@ completions=${prefix%/}/share/bash-completion/completions/git-fence
 
 if [ "$action" != programs ] && { [ $# -gt 0 ] || $dry_run || $uninstall; }; then
     die "--$action takes no other option; see --help" 2
+fi
+if $is_macos && { [ "$action" != programs ] || [ $# -gt 0 ]; }; then
+    die "the hook, the demo and the packages need Linux. Give no target to install $PROGRAMS here" 2
 fi
 if $uninstall && [ $# -eq 0 ]; then
     remove_programs

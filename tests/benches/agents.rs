@@ -12,10 +12,15 @@ use crate::servers::start_etcd;
 pub fn harness(_scale: usize) {
     let team = Team::connected();
     let sandbox = &team.remote.sandbox;
+    team.a.commit_migration("1_start.sql", "start");
+    team.a.fence("init").ok();
     team.a.fence("acquire db/migrations").ok();
     let event = |tool: &str, input| json!({"hook_event_name": "PreToolUse", "session_id": "s", "cwd": team.a.clone.path, "tool_name": tool, "tool_input": input});
     let edit = sandbox
         .write("edit.json", event("Edit", json!({"file_path": "db/migrations/1.sql"})).to_string());
+    // With no grant, an edit of a guarded path would acquire it. This one is only looked up in the rules.
+    let free_edit =
+        sandbox.write("free.json", event("Edit", json!({"file_path": "src/main.rs"})).to_string());
     let shell = sandbox.write(
         "shell.json",
         event("Bash", json!({"command": "cargo test 2>&1 | tail -20 && git status"})).to_string(),
@@ -36,7 +41,7 @@ pub fn harness(_scale: usize) {
         hook.env("FENCE_HOLDER", if variant == 1 { "nobody" } else { "agent-a" });
         time(
             hook.args(["harness", "claude-code"])
-                .stdin(File::open(if variant == 3 { &shell } else { &edit }).unwrap()),
+                .stdin(File::open([&free_edit, &edit, &shell][variant - 1]).unwrap()),
         )
     });
 }

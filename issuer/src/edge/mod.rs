@@ -114,7 +114,9 @@ fn backend_failure(error: &std::io::Error) -> anyhow::Error {
 
 fn raise_file_limit() -> usize {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    // macOS sets no maximum, and yet refuses a limit above its own OPEN_MAX.
+    let current = maximum.or(Some(10_240));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
     getrlimit(Resource::Nofile)
         .current
         .and_then(|files| files.try_into().ok())

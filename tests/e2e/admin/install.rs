@@ -235,3 +235,21 @@ fn a_key_that_the_servers_account_cannot_read_is_never_put_in_use() {
     remote.admin("check-settings", &["edited", "--apply"]).refused("INVALID").says("cannot read");
     assert_eq!(sandbox.read("shop.git/fence/settings.toml"), before);
 }
+
+/// Only `uname` is macOS's here. `tests/check-macos` sees that the programs compile for it.
+#[test]
+fn on_macos_it_installs_the_agents_side_and_the_issuer() {
+    let sandbox = Sandbox::default();
+    sandbox.script("mac/uname", "echo Darwin");
+    let install = |arguments: &[&str]| {
+        sandbox
+            .installer(arguments)
+            .env("PATH", format!("{}:/usr/bin:/bin", sandbox.at("mac")))
+            .run()
+    };
+    install(&["--bare", "shop.git"]).fails("need Linux");
+    install(&[]).ok();
+    assert_eq!(sandbox.shell("ls prefix/bin").run().ok(), "fence-issuer\ngit-fence");
+    install(&["--uninstall"]).ok();
+    assert_eq!(sandbox.shell("ls prefix/bin").run().ok(), "");
+}

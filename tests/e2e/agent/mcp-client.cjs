@@ -1,5 +1,5 @@
 // Drives `git fence mcp` with the official client. Steps come as JSON on standard input: each is
-// a tool call, [name, arguments], or a shell command. It prints what each step said.
+// a tool call, [name, arguments, metadata], or a shell command. It prints what each step said.
 const { execSync } = require("node:child_process");
 const { readFileSync } = require("node:fs");
 const { Client } = require("@modelcontextprotocol/sdk/client/index.js");
@@ -13,7 +13,7 @@ async function main() {
     if (typeof step === "string") {
       execSync(step);
     } else {
-      const text = await client.callTool({ name: step[0], arguments: step[1] }).then(
+      const text = await client.callTool({ name: step[0], arguments: step[1], _meta: step[2] }).then(
         (result) => (result.isError ? "error " : "") + result.content[0].text,
         (error) => `protocol error ${error.code}`,
       );

@@ -8,6 +8,11 @@ fn the_official_client_can_take_a_turn_and_is_refused_in_text() {
     team.a.clone.sh("ln -s .. outside");
     let hook = json!({"hook_event_name": "PreToolUse", "session_id": "after-clear", "tool_name": "mcp__git-fence__acquire"});
     let file = |path: &str| json!(["write_file", {"path": path, "content": "SELECT 1;", "expect": "absent"}]);
+    let from = |folder: &str| {
+        let mut hook = hook.clone();
+        (hook["cwd"], hook["tool_use_id"]) = (team.remote.sandbox.at(folder).into(), folder.into());
+        json!(format!("echo '{hook}' | git-fence harness claude-code"))
+    };
     let steps = [
         (json!(format!("echo '{hook}' | git-fence harness claude-code")), ""),
         (
@@ -34,6 +39,10 @@ fn the_official_client_can_take_a_turn_and_is_refused_in_text() {
         (json!("git worktree add -q ../linked"), ""),
         (json!(["push", {"work_tree": team.remote.sandbox.at("linked")}]), "error NO-LEASE"),
         (json!(["push", {"work_tree": team.remote.sandbox.at("b")}]), "error INVALID: work_tree"),
+        // Two subagents call at once, each from its own work tree.
+        (from("linked"), ""),
+        (from("a"), ""),
+        (json!(["push", {}, {"claudecode/toolUseId": "linked"}]), "error NO-LEASE"),
         (json!(["acquire", {"resource": "typo"}]), "error INVALID: arguments"),
         (json!(format!("fence-issuer revoke 33 --issuer {}", team.issuer.url)), ""),
         (json!(["push", {}]), "error FENCED: your token 33"),

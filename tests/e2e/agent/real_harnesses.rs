@@ -100,7 +100,8 @@ in_a_real_harness! {
     doctor_notices_that_codex_skips_untrusted_hooks: codex_with_untrusted_hooks();
     gemini_runs_only_what_setup_has_allowed: gemini_with_nobody_to_ask();
     opencode_pauses_the_lease_for_a_question_and_resumes_it: opencode_asks_first();
-    copilot_works_under_claude_codes_settings: copilot_under_claude_codes_settings();
+    copilot_works_under_claude_codes_settings: copilot_set_up_as("claude-code");
+    copilot_works_under_both_settings: copilot_set_up_as("claude-code; git fence setup copilot");
 }
 
 fn enters_a_work_tree() {
@@ -170,8 +171,8 @@ fn codex_in_its_sandbox(is_allowed: bool) {
     agent.finish();
 }
 
-fn copilot_under_claude_codes_settings() {
-    let team = team("claude-code");
+fn copilot_set_up_as(words: &str) {
+    let team = team(words);
     let mut agent = start(Harness::Copilot, &team, |command| Harness::Copilot.allow_all(command));
     agent.shell("echo $((6 * 7))th").says("42th");
     let file = team.a.clone.path.join("db/migrations/0042_a.sql");

@@ -1,72 +1,31 @@
-//! Makes a plain `git push` under `git fence run` carry the grant.
-//!
-//! Git's own setting for push options holds for every remote, so it would hand the proof to any of
-//! them, and fail on those that take no options. Instead, the command's git is told to reach the
-//! grant's remote through a remote helper, which is this program under another name. Git decides what
-//! to push as it always does, and the helper sends that with the grant as it is at that moment.
+//! The remote helper. `man gitremote-helpers` has the protocol that git speaks with it.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, ErrorKind, Write};
+use std::io::{self, BufRead, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail, ensure};
+use fence_common::Resource;
 use fence_common::limits::GRANT_LOCK_WAIT;
 use fence_common::text::{first_line, printable};
 use fence_common::wire::{DISCARD_OPTION, PushFacts, RefChange, TOKEN_OPTION};
-use fence_common::{Resource, disk};
 
-use super::push::{self, tips};
-use super::report;
 use crate::git::remote::Remote;
 use crate::git::send::{Move, PushOutput, Sending};
 use crate::git::{WorkTree, settings, start};
+use crate::ops::push::{self, tips};
+use crate::ops::report;
 use crate::session::Session;
 use crate::session::config::{Config, variable};
 use crate::session::holding::{Branch, Held};
-use crate::session::stored::create_private;
 
 /// The program that git runs for a URL that starts with `fence::`.
 pub const HELPER: &str = "git-remote-fence";
-const URL_VARIABLE: &str = "FENCE_DETOUR_URL";
-const TREE_VARIABLE: &str = "FENCE_DETOUR_TREE";
-
-/// Leads `command`'s pushes to the grant's remote through the helper.
-pub fn arrange(session: &Session, held: &Held, command: &mut Command) -> anyhow::Result<()> {
-    let Some(name) = &held.remote else { return Ok(()) };
-    let config = Config::read(&session.tree, Some(name))?;
-    let fetch_url = config.all(&format!("remote.{name}.url")).next().unwrap_or_default();
-    let (rule, url) = match config.get(&format!("remote.{name}.pushurl")) {
-        None => ("pushInsteadOf", fetch_url.to_owned()),
-        // Git has no rule for a push URL that leaves the same URL alone in a fetch.
-        Some(url) if fetch_url.starts_with(&url) => {
-            bail!("remote.{name}.pushurl repeats its url; unset it, or use `git fence push`")
-        }
-        Some(url) => ("insteadOf", url),
-    };
-    let link = session.store.path("bin").join(HELPER);
-    link_to_this_program(&link)?;
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders =
-        [disk::parent_of(&link).to_owned()].into_iter().chain(std::env::split_paths(&path));
-    command.env("PATH", std::env::join_paths(folders)?);
-    command.env(URL_VARIABLE, &url).env(TREE_VARIABLE, &session.tree.top);
-    settings::add_the_detour(command, &format!("url.fence::{url}.{rule}"), &url);
-    Ok(())
-}
-
-fn link_to_this_program(link: &Path) -> anyhow::Result<()> {
-    let program = std::env::current_exe()?;
-    if link.read_link().is_ok_and(|target| target == program) {
-        return Ok(());
-    }
-    create_private(disk::parent_of(link))?;
-    let _ = std::fs::remove_file(link);
-    match std::os::unix::fs::symlink(program, link) {
-        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
-        _ => Ok(()),
-    }
-}
+/// The URL of the grant's remote.
+pub const URL_VARIABLE: &str = "FENCE_DETOUR_URL";
+/// The work tree that has the grant.
+pub const TREE_VARIABLE: &str = "FENCE_DETOUR_TREE";
 
 /// Git as the pushing command had it, in that command's repository.
 fn git(arguments: &[&str]) -> Command {
@@ -82,7 +41,7 @@ fn answer_of(arguments: &[&str]) -> anyhow::Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
 }
 
-/// One run of the helper. `man gitremote-helpers` has the protocol.
+/// One run of the helper.
 #[derive(Default)]
 struct Helper {
     url: String,
