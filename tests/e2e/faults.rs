@@ -11,7 +11,8 @@ fn seed() -> u64 {
 
 fn nothing_is_lost(pusher: Pusher, connected: bool, redis: bool) {
     let run = Run { pusher, connected, redis, pushes: 40, lease_ms: LEASE_MS, seed: seed() };
-    let (history, _) = run.carry_out();
+    let (history, faults) = run.carry_out();
+    assert_eq!(faults.contains_key("had Sentinel replace the master"), redis);
     let broken = history.broken(connected || pusher == Pusher::GitFence);
     assert!(
         history.acknowledged().count() >= 40 && history.lost() == 0 && broken.is_empty(),

@@ -10,6 +10,7 @@
 mod agent;
 pub mod history;
 mod nemesis;
+mod sentinels;
 mod servers;
 pub mod team;
 

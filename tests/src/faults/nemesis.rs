@@ -15,7 +15,9 @@ pub fn wreak(world: &World, servers: &mut Servers) -> BTreeMap<&'static str, usi
     let mut thrown: BTreeMap<&'static str, usize> = BTreeMap::new();
     while !world.is_over() {
         std::thread::sleep(Duration::from_millis(random.u64(50..400)));
-        let fault = match random.u32(..100) {
+        // Even a short run on Redis has a failover.
+        let choice = if world.run.redis && thrown.is_empty() { 99 } else { random.u32(..100) };
+        let fault = match choice {
             0..70 => stop_a_process(world, &mut random),
             70..85 => servers.relay.drop_a_reply(),
             85..91 => servers.kill_the_issuer(),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::redis::Redis;
+use super::sentinels::Sentinels;
 use crate::{Issuer, Run, Running, Sandbox, eventually};
 
 /// How long the disk stays full, and how far the replica falls behind.
@@ -17,37 +17,19 @@ pub struct Servers {
     issuer: Issuer,
     /// A small disk for the marks and the embedded store, and the process whose mount it is.
     disk: (PathBuf, Running),
-    /// The master, its replica and a Sentinel.
-    redis: Option<[Redis; 3]>,
-}
-
-fn until_replicating(replica: &Redis) {
-    eventually("it replicates", || {
-        replica.cli(&["INFO", "replication"]).contains("master_link_status:up").then_some(())
-    });
+    redis: Option<Sentinels>,
 }
 
 impl Servers {
     pub fn start(sandbox: &Sandbox, on_redis: bool) -> Self {
-        let redis = on_redis.then(|| {
-            let master = Redis::start(sandbox, "");
-            let replica = Redis::start(sandbox, &format!("replicaof 127.0.0.1 {}", master.port));
-            until_replicating(&replica);
-            let sentinel = Redis::start(
-                sandbox,
-                &format!("sentinel monitor main 127.0.0.1 {} 2", master.port),
-            );
-            [master, replica, sentinel]
-        });
+        let redis = on_redis.then(|| Sentinels::start(sandbox));
         let mount = "mkdir disk; mount -t tmpfs -o size=64m none disk; mkdir disk/fence; exec cat";
         let keeper = sandbox.private_shell(mount).stdin(std::process::Stdio::piped()).start();
         let disk = PathBuf::from(format!("/proc/{}/cwd/disk", keeper.pid()));
         eventually("the disk is mounted", || disk.join("fence").exists().then_some(()));
         std::os::unix::fs::symlink(disk.join("fence"), sandbox.path("shop.git/fence")).unwrap();
         let store = match &redis {
-            Some([.., sentinel]) => {
-                format!("--redis=redis+sentinel://127.0.0.1:{}/main", sentinel.port)
-            }
+            Some(sentinels) => format!("--redis={}", sentinels.url()),
             None => format!("--data={}/issuer", disk.display()),
         };
         let issuer = Issuer::start(sandbox, &[&store]);
@@ -72,20 +54,9 @@ impl Servers {
         Some("filled the disk")
     }
 
-    /// The replica is cut off first, so that it lacks the last writes. Sentinel is then told the
-    /// result, since its own election would take seconds in which nothing is being tested.
     pub fn fail_redis_over(&mut self) -> Option<&'static str> {
-        let [master, replica, sentinel] = self.redis.as_mut()?;
-        replica.cli(&["REPLICAOF", "NO", "ONE"]);
-        std::thread::sleep(OUTAGE);
-        master.process.kill();
-        sentinel.cli(&["SENTINEL", "REMOVE", "main"]);
-        sentinel.cli(&["SENTINEL", "MONITOR", "main", "127.0.0.1", &replica.port.to_string(), "2"]);
-        *master =
-            Redis::start(&master.sandbox.clone(), &format!("replicaof 127.0.0.1 {}", replica.port));
-        std::mem::swap(master, replica);
-        until_replicating(replica);
-        Some("failed Redis over")
+        self.redis.as_mut()?.lose_the_master(OUTAGE);
+        Some("had Sentinel replace the master")
     }
 }
 
