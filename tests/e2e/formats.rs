@@ -4,7 +4,7 @@
 //! In each, agent-a's grant was superseded by agent-b's, on `db/migrations` in the scope `shop`.
 
 use fence_tests::agent::Team;
-use fence_tests::database::{Mariadb, Postgres};
+use fence_tests::database::{Mysql, Postgres};
 use fence_tests::redis::Redis;
 use fence_tests::{Grant, Issuer, Remote, Run, Sandbox, Value, project_root};
 
@@ -98,7 +98,7 @@ fn the_database_objects() {
     let mut team = Team::without_a_hook();
     let sandbox = team.remote.sandbox.clone();
     copy_fixtures(&sandbox);
-    let (postgres, mariadb) = (Postgres::start(&sandbox), Mariadb::start(&sandbox));
+    let (postgres, mariadb) = (Postgres::start(&sandbox), Mysql::start_mariadb(&sandbox));
     postgres.psql(&postgres.url("app")).feed(sandbox.read("old/postgres.sql")).ok();
     mariadb.sql(&format!("USE shop; {}", sandbox.read("old/mysql.sql"))).ok();
     team.a.fence("acquire db/migrations").ok();

@@ -46,6 +46,8 @@ mod db {
     mod enforce;
     mod migrate;
     mod mysql;
+    mod pooler;
+    mod reruns;
 }
 
 mod faults;

@@ -1,10 +1,10 @@
-//! Real PostgreSQL and MariaDB servers, each with a database `shop` that the user `app` owns.
+//! Real PostgreSQL, MariaDB and MySQL servers, each with a database `shop` that the user `app` owns.
 
 use std::path::PathBuf;
 use std::process::Command;
 
 use crate::process::Signal;
-use crate::sandbox::{free_port, is_root};
+use crate::sandbox::{free_port, is_root, tool};
 use crate::{Ran, Run, Running, Sandbox, eventually};
 
 pub const PASSWORD: &str = "s3cret-pw";
@@ -112,58 +112,101 @@ impl Drop for Postgres {
     }
 }
 
-pub struct Mariadb {
+/// PgBouncer in transaction mode, in front of a [`Postgres`].
+pub struct Pgbouncer {
+    _process: Running,
+    /// For the user `app`.
+    pub url: String,
+}
+
+impl Pgbouncer {
+    /// `settings` are further lines of its configuration.
+    pub fn start(postgres: &Postgres, settings: &str) -> Self {
+        let (sandbox, port) = (&postgres.sandbox, free_port());
+        sandbox.write("pgbouncer-users", format!("\"app\" \"{PASSWORD}\"\n"));
+        let configuration = format!(
+            "[databases]\nshop = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+             listen_port = {port}\nunix_socket_dir =\nauth_type = scram-sha-256\n\
+             auth_file = pgbouncer-users\npool_mode = transaction\n{settings}\n",
+            postgres.port
+        );
+        let file = sandbox.write(format!("pgbouncer-{port}.ini"), configuration);
+        let mut command = sandbox.unprivileged("/usr/sbin/pgbouncer");
+        let process = command.arg(file).start_logging_to(&sandbox.path("pgbouncer.log"));
+        let url = format!("postgres://app:{PASSWORD}@127.0.0.1:{port}/shop");
+        eventually("PgBouncer answers", || {
+            postgres.psql(&url).args(["-c", "SELECT"]).run().is_ok().then_some(())
+        });
+        Self { _process: process, url }
+    }
+}
+
+/// MariaDB or MySQL.
+pub struct Mysql {
     sandbox: Sandbox,
     _process: Running,
     pub url: String,
 }
 
-impl Mariadb {
-    pub fn start(sandbox: &Sandbox) -> Self {
-        sandbox.make_certificates();
-        let port = free_port();
-        let mut common = vec![
-            "--no-defaults".to_owned(),
-            format!("--datadir={}", sandbox.at("mariadb")),
-            "--innodb-log-file-size=4M".into(),
-        ];
-        common.extend(
-            [format!("--tmpdir={}", sandbox.root().display())]
-                .into_iter()
-                .chain(is_root().then(|| "--user=root".into())),
-        );
+impl Mysql {
+    pub fn start_mariadb(sandbox: &Sandbox) -> Self {
+        let mut options = Self::options(sandbox);
+        options.push("--innodb-log-file-size=4M".into());
         sandbox
             .command("mariadb-install-db")
-            .args(&common)
+            .args(&options)
             .args(["--skip-test-db", "--auth-root-authentication-method=normal"])
             .run()
             .ok();
-        let mut server = sandbox.command("/usr/sbin/mariadbd");
-        server.args(&common).args([
-            "--bind-address=127.0.0.1",
-            "--skip-name-resolve",
-            &format!("--port={port}"),
-            "--socket=sock",
-        ]);
-        server.args([
+        Self::serve(sandbox, sandbox.command("/usr/sbin/mariadbd").args(&options))
+    }
+
+    pub fn start_mysql(sandbox: &Sandbox) -> Self {
+        let (program, mut options) = (tool("mysqld/bin/mysqld"), Self::options(sandbox));
+        options.extend(["--innodb-redo-log-capacity=8M".into(), "--skip-log-bin".into()]);
+        sandbox.command(&program).args(&options).arg("--initialize-insecure").run().ok();
+        Self::serve(sandbox, sandbox.command(&program).args(&options).arg("--loose-mysqlx=OFF"))
+    }
+
+    fn options(sandbox: &Sandbox) -> Vec<String> {
+        let mut options = vec![
+            "--no-defaults".to_owned(),
+            format!("--datadir={}", sandbox.at("mysql")),
+            format!("--tmpdir={}", sandbox.root().display()),
+        ];
+        if is_root() {
+            options.push("--user=root".into());
+        }
+        options
+    }
+
+    fn serve(sandbox: &Sandbox, server: &mut Command) -> Self {
+        sandbox.make_certificates();
+        let port = free_port();
+        server.args(["--bind-address=127.0.0.1", "--skip-name-resolve", "--socket=sock"]).args([
+            format!("--port={port}"),
             format!("--ssl-cert={}", sandbox.at("tls.pem")),
             format!("--ssl-key={}", sandbox.at("tls.key")),
         ]);
-        let process = server.start_logging_to(&sandbox.path("mariadb.log"));
         let server = Self {
             sandbox: sandbox.clone(),
-            _process: process,
+            _process: server.start_logging_to(&sandbox.path("mysql.log")),
             url: format!("mysql://app:{PASSWORD}@127.0.0.1:{port}/shop"),
         };
-        eventually("MariaDB answers", || server.sql("SELECT 1").is_ok().then_some(()));
-        server.sql(&format!("CREATE DATABASE shop; GRANT ALL ON shop.* TO app@'127.0.0.1' IDENTIFIED BY '{PASSWORD}'")).ok();
+        eventually("the database answers", || server.sql("SELECT 1").is_ok().then_some(()));
+        let set_up = format!(
+            "CREATE DATABASE shop; CREATE USER app@'127.0.0.1' IDENTIFIED BY '{PASSWORD}'; \
+             GRANT ALL ON shop.* TO app@'127.0.0.1'"
+        );
+        server.sql(&set_up).ok();
         server
     }
 
+    /// As root. MariaDB's client speaks to both.
     pub fn sql(&self, sql: &str) -> Ran {
         self.sandbox
             .command("mariadb")
-            .args(["--no-defaults", "--socket=mariadb/sock", "--user=root", "-NBe", sql])
+            .args(["--no-defaults", "--socket=mysql/sock", "--user=root", "-NBe", sql])
             .run()
     }
 }

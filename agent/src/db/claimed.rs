@@ -8,6 +8,7 @@ use fence_common::{Code, Refusal, Resource, Timestamp, Token};
 use super::database::{Database, Fence};
 use super::drivers::connect;
 use super::plan::Step;
+use super::renumbering::Move;
 use super::url::Url;
 use crate::session::holding::Held;
 use crate::session::{Session, code_of};
@@ -85,6 +86,13 @@ impl<'a> Claimed<'a> {
                 ))),
             _ => Ok(()),
         }
+    }
+
+    pub fn renumber(&mut self, moves: &[Move]) -> anyhow::Result<()> {
+        self.database.renumber(moves, self.held.token).or_else(|error| {
+            self.explain_failure()?;
+            Err(error)
+        })
     }
 
     pub fn carry_out(&mut self, steps: &[Step]) -> anyhow::Result<()> {

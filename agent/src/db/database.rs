@@ -4,14 +4,13 @@ use anyhow::bail;
 use fence_common::{Holder, Refusal, Resource, Timestamp, Token};
 
 use super::applied::Applied;
+use super::other_tools::OtherTool;
 use super::plan::Step;
+use super::renumbering::Move;
 use crate::session::holding::Held;
 
 pub const FORMAT: i32 = 1;
 pub const DEFAULT_RESOURCE: &str = "db/migrations";
-/// The table and the column in which other migration tools keep versions.
-pub const OTHER_TOOLS: [(&str, &str); 2] =
-    [("schema_migrations", "version"), ("alembic_version", "version_num")];
 
 pub struct Installation<'a> {
     pub resource: Option<&'a Resource>,
@@ -58,8 +57,17 @@ pub trait Database: Send {
     /// In order of version.
     fn applied(&mut self) -> anyhow::Result<Vec<Applied>>;
 
-    /// What golang-migrate, dbmate or Alembic have recorded.
-    fn other_tools_versions(&mut self) -> anyhow::Result<Vec<String>>;
+    /// What other migration tools have recorded.
+    fn other_tools(&mut self) -> anyhow::Result<Vec<OtherTool>>;
+
+    /// Whether a tool is to be handed the token. Refuses if it needs one that cannot reach the server.
+    fn takes_a_tools_token(&mut self) -> anyhow::Result<bool>;
+
+    /// Refuses steps that this connection cannot carry out safely.
+    fn require_able_to_run(&self, steps: &[Step]) -> Result<(), Refusal>;
+
+    /// After a claim. The records move as one, and still say who applied them.
+    fn renumber(&mut self, moves: &[Move], token: Token) -> anyhow::Result<()>;
 
     /// After a claim. Where the server can, the steps commit or roll back as one.
     fn carry_out(&mut self, steps: &[Step], token: Token, holder: &Holder) -> anyhow::Result<()>;

@@ -17,6 +17,8 @@ pub struct Script {
     pub sql: String,
     /// `transaction:false`, on dbmate's marker or in a comment on the first line.
     pub refuses_transaction: bool,
+    /// It comes from the database's record, and not from a file.
+    is_stored: bool,
 }
 
 impl Script {
@@ -32,6 +34,25 @@ impl Script {
             lines_before: 0,
             sql: sql.to_owned(),
             refuses_transaction: marker.ends_with("false"),
+            is_stored: true,
+        }
+    }
+
+    fn whole(file: &str, text: &str) -> Self {
+        let sql = text.trim_start_matches('\u{feff}').to_owned();
+        let refuses_transaction = sql
+            .lines()
+            .next()
+            .is_some_and(|line| line.starts_with("--") && line.contains("transaction:false"));
+        Self { file: file.to_owned(), lines_before: 0, sql, refuses_transaction, is_stored: false }
+    }
+
+    /// What to add to the server's error, if this script fails.
+    pub fn advice(&self) -> &'static str {
+        if self.is_stored {
+            "\nTo run the down script in your files instead, put the up script back as it was applied."
+        } else {
+            ""
         }
     }
 }
@@ -53,22 +74,55 @@ impl Migration {
 
 pub type Migrations = BTreeMap<i64, Migration>;
 
+const OTHER_LAYOUT: &str = "Nothing was changed. `db migrate` runs only 1_name.up.sql, or \
+    1_name.sql with `-- migrate:up`, directly in the folder that --dir names. For any other layout, \
+    run your own tool with `git fence db run -- CMD`.";
+/// How the names of notes and of editors' leftovers end.
+const NOT_MIGRATIONS: [&str; 7] = [".md", ".txt", "readme", "~", ".bak", ".orig", ".rej"];
+
+fn other_layout(name: &str, problem: &str) -> Refusal {
+    Refusal::invalid(name, problem).with_remedy(OTHER_LAYOUT)
+}
+
+/// `name` without `ending`, in whatever letter case it has that.
+fn without<'a>(name: &'a str, ending: &str) -> Option<&'a str> {
+    let (start, end) = name.split_at_checked(name.len().checked_sub(ending.len())?)?;
+    end.eq_ignore_ascii_case(ending).then_some(start)
+}
+
+/// The SQL files among a folder's entries. Anything else that has a number is a migration that we
+/// would skip. So may any entry be, in a folder with no SQL files.
+fn sql_files(mut names: Vec<String>) -> Result<Vec<String>, Refusal> {
+    names.retain(|name| {
+        !name.starts_with('.') && NOT_MIGRATIONS.iter().all(|end| without(name, end).is_none())
+    });
+    names.sort();
+    let (sql, others): (Vec<String>, Vec<String>) =
+        names.into_iter().partition(|name| without(name, ".sql").is_some());
+    let has_a_number =
+        |name: &&String| name.trim_start_matches('V').starts_with(|c: char| c.is_ascii_digit());
+    let skipped = match others.iter().find(has_a_number) {
+        None if sql.is_empty() => others.first(),
+        numbered => numbered,
+    };
+    match skipped {
+        Some(name) => Err(other_layout(name, "it is not a SQL file, so it would be skipped")),
+        None => Ok(sql),
+    }
+}
+
 pub fn read(folder: &Path) -> Result<Migrations, Refusal> {
     let unreadable =
         |path: &Path, error: std::io::Error| Refusal::invalid(path.display().to_string(), error);
-    let listed = std::fs::read_dir(folder).and_then(|entries| {
-        entries.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>, _>>()
+    let listed: std::io::Result<Vec<String>> = std::fs::read_dir(folder).and_then(|entries| {
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
     });
     let listed = listed.map_err(|error| {
         unreadable(folder, error).with_remedy("Give --dir the folder of the SQL files.")
     })?;
     let mut files: BTreeMap<String, String> = BTreeMap::new();
-    for name in listed
-        .iter()
-        .map(|name| name.to_string_lossy())
-        .filter(|name| name.ends_with(".sql") && !name.starts_with('.'))
-    {
-        let path = folder.join(name.as_ref());
+    for name in sql_files(listed)? {
+        let path = folder.join(&name);
         let content = File::open(&path)
             .and_then(|file| disk::read_at_most(file, MIGRATION_BYTES))
             .map_err(|error| unreadable(&path, error))?;
@@ -83,41 +137,45 @@ pub fn read(folder: &Path) -> Result<Migrations, Refusal> {
     parse(&files)
 }
 
+fn version_of(file: &str) -> Result<i64, Refusal> {
+    let digits = file.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
+    digits
+        .parse()
+        .map_err(|_| other_layout(file, "its name must start with a version of up to 18 digits"))
+}
+
+fn same_version(file: &str, other: &Script, version: i64) -> Refusal {
+    Refusal::invalid(file, format!("{} has version {version} too", other.file)).with_remedy(
+        "Nothing was changed. If the other is someone else's, read it first: your goal may be met.",
+    )
+}
+
 /// `files` maps names to contents.
 pub fn parse(files: &BTreeMap<String, String>) -> Result<Migrations, Refusal> {
-    let whole = |file: &str| {
-        let sql = files.get(file)?.trim_start_matches('\u{feff}').to_owned();
-        let refuses_transaction = sql
-            .lines()
-            .next()
-            .is_some_and(|line| line.starts_with("--") && line.contains("transaction:false"));
-        Some(Script { file: file.to_owned(), lines_before: 0, sql, refuses_transaction })
-    };
     let mut migrations = Migrations::new();
-    for (file, script) in files.keys().filter_map(|file| Some((file, whole(file)?))) {
-        let migration = if let Some(name) = file.strip_suffix(".down.sql") {
-            whole(&format!("{name}.up.sql"))
-                .ok_or_else(|| Refusal::invalid(file, format!("there is no {name}.up.sql")))?;
+    let mut downs: Vec<(i64, Script)> = Vec::new();
+    for (file, text) in files {
+        let (version, script) = (version_of(file)?, Script::whole(file, text));
+        let migration = if without(file, ".down.sql").is_some() {
+            downs.push((version, script));
             continue;
-        } else if let Some(name) = file.strip_suffix(".up.sql") {
-            Migration {
-                name: name.to_owned(),
-                up: script,
-                down: whole(&format!("{name}.down.sql")),
-            }
+        } else if let Some(name) = without(file, ".up.sql") {
+            Migration { name: name.to_owned(), up: script, down: None }
         } else {
             split_at_markers(&script)?
         };
-        let digits = file.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
-        let version: i64 = digits.parse().map_err(|_| {
-            Refusal::invalid(file, "its name must start with a version of up to 18 digits")
-        })?;
         if let Some(other) = migrations.insert(version, migration) {
-            let problem = format!("{} has version {version} too", other.up.file);
-            return Err(Refusal::invalid(file, problem).with_remedy(
-                "Nothing was changed. If the other is someone else's, read it first: your goal \
-                 may be met.",
-            ));
+            return Err(same_version(file, &other.up, version));
+        }
+    }
+    // As in golang-migrate, the version alone says which up file a down file belongs to.
+    for (version, down) in downs {
+        let file = down.file.clone();
+        let Some(migration) = migrations.get_mut(&version) else {
+            return Err(Refusal::invalid(file, format!("no up file has version {version}")));
+        };
+        if let Some(other) = migration.down.replace(down) {
+            return Err(same_version(&file, &other, version));
         }
     }
     Ok(migrations)
@@ -138,6 +196,7 @@ fn split_at_markers(whole: &Script) -> Result<Migration, Refusal> {
                         lines_before: number,
                         sql: String::new(),
                         refuses_transaction,
+                        is_stored: false,
                     },
                 ));
             }
@@ -146,13 +205,13 @@ fn split_at_markers(whole: &Script) -> Result<Migration, Refusal> {
             (None, None) => break,
         }
     }
-    let name = whole.file.trim_end_matches(".sql").to_owned();
+    let name = without(&whole.file, ".sql").unwrap_or(&whole.file).to_owned();
     match parts.as_slice() {
         [("up", up)] => Ok(Migration { name, up: up.clone(), down: None }),
         [("up", up), ("down", down)] => {
             Ok(Migration { name, up: up.clone(), down: Some(down.clone()) })
         }
-        _ => Err(Refusal::invalid(
+        _ => Err(other_layout(
             &whole.file,
             "name it *.up.sql, or start it with one `-- migrate:up` line and follow \
              that with one `-- migrate:down`",

@@ -5,6 +5,7 @@ use fence_common::{Holder, Resource};
 
 use super::applied::Applied;
 use super::drivers::{connect, in_time};
+use super::other_tools::OtherTool;
 use super::url::Url;
 use crate::git::section::Section;
 use crate::session::config::variable;
@@ -29,7 +30,8 @@ fn entries(url: &Url, resources: &[Resource]) -> anyhow::Result<Option<Vec<Strin
     if !resources.iter().any(|resource| resource.overlaps(&fence.resource)) {
         return Ok(None);
     }
-    let mut entries = database.other_tools_versions()?;
+    let mut entries: Vec<String> =
+        database.other_tools()?.iter().flat_map(OtherTool::entries).collect();
     for Applied { name, holder, token, at, is_dirty, .. } in database.applied()? {
         let warning = if is_dirty { " (NOT FINISHED)" } else { "" };
         entries.push(format!("{name}, by \"{holder}\" with token {token} at {at}{warning}"));

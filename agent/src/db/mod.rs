@@ -9,9 +9,11 @@ pub mod layout;
 mod listing;
 #[cfg(feature = "mysql")]
 mod mysql;
+pub mod other_tools;
 pub mod plan;
 #[cfg(feature = "postgres")]
 mod postgres;
+pub mod renumbering;
 mod url;
 
 pub use claimed::Claimed;

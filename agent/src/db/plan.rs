@@ -15,6 +15,8 @@ pub enum Action {
     Redo,
     /// Record versions as applied, and run nothing
     Baseline,
+    /// Move the records of applied files that have been given other numbers, and run nothing
+    Renumber,
 }
 
 pub struct Request<'a> {
@@ -65,15 +67,6 @@ impl Step {
     }
 }
 
-pub fn require_no_other_tool(versions: &[String]) -> Result<(), Refusal> {
-    let Some(latest) = versions.last() else { return Ok(()) };
-    let problem = format!("another tool has migrated it, up to {latest}");
-    Err(Refusal::invalid("database", problem).with_remedy(
-        "Keep that tool with `git fence db run -- CMD`, or take over with \
-         `git fence db migrate baseline VERSION`.",
-    ))
-}
-
 /// Each unit is to commit or roll back as one.
 pub fn units(
     request: &Request<'_>,
@@ -111,6 +104,7 @@ pub fn units(
                 .map(|step| vec![Step { script: if is_up { step.script } else { None }, ..step }])
                 .collect())
         }
+        Action::Renumber => Ok(Vec::new()),
         Action::Down => {
             let lowest = target()?.version;
             let newest_first = applied.iter().rev().take_while(|applied| applied.version >= lowest);
@@ -145,8 +139,9 @@ fn require_unchanged(
     if applied.is_dirty {
         let problem = "it was begun outside a transaction, and did not finish";
         return Err(Refusal::invalid(&applied.name, problem).with_remedy(format!(
-            "See what it left. Then `git fence db migrate redo {version}`, or finish it by hand \
-             and `git fence db migrate baseline {version}`."
+            "See what it left, and mend the file. Make its down script undo just what is left, and \
+             run `git fence db migrate redo {version}`. Or finish it by hand, and run `git fence \
+             db migrate baseline {version}`."
         )));
     }
     match file.filter(|file| file.checksum() != applied.checksum) {
@@ -163,12 +158,15 @@ fn require_unchanged(
 
 fn down(request: &Request<'_>, applied: &Applied, files: &Migrations) -> Result<Step, Refusal> {
     request.may_change(applied)?;
-    // A file with other content says how to undo something else.
-    let script =
-        match files.get(&applied.version).filter(|file| file.checksum() == applied.checksum) {
-            Some(file) => file.down.clone(),
-            None => applied.down.clone(),
-        };
+    let script = match files.get(&applied.version) {
+        Some(file) if file.checksum() == applied.checksum => file.down.clone(),
+        // Only whoever has seen what an unfinished version left can say how to undo it.
+        Some(file) if file.name == applied.name && (applied.is_dirty || applied.down.is_none()) => {
+            file.down.clone().or_else(|| applied.down.clone())
+        }
+        // A file with other content says how to undo something else.
+        _ => applied.down.clone(),
+    };
     let missing = || {
         let remedy = format!(
             "Nothing was changed. Add {}.down.sql, or a `-- migrate:down` part.",

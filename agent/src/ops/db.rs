@@ -9,7 +9,7 @@ use super::report::Report;
 use super::run::Supervised;
 use super::supervise;
 use crate::db::plan::{self, Action};
-use crate::db::{self, Url, layout};
+use crate::db::{self, Url, layout, other_tools, renumbering};
 use crate::session::Session;
 use crate::session::unreviewed::Unreviewed;
 
@@ -114,9 +114,12 @@ pub fn run(session: impl Fn() -> Result<Session, Refusal>, args: &Args) -> anyho
         Command::Run(supervised) => {
             let (session, url) = (session()?, url()?);
             let mut claimed = db::Claimed::begin(&session, &url)?;
-            claimed.claim()?;
             let mut command = supervised.command();
-            url.hand_over(&claimed.held, &mut command);
+            url.hand_over(&mut command);
+            if claimed.database.takes_a_tools_token()? {
+                url.hand_over_token(&claimed.held, &mut command);
+            }
+            claimed.claim()?;
             let exit_code = supervise::run(&session, &mut command, supervised.max)?;
             // The tool reports a refusal in its own way. The fence says whether there was one.
             if exit_code != 0 {
@@ -145,20 +148,47 @@ fn migrate(session: &Session, url: &Url, args: &Migrate) -> anyhow::Result<Repor
     let files = layout::read(&folder)?;
     claimed.claim()?;
     let applied = claimed.database.applied()?;
-    if applied.is_empty() && args.action != Action::Baseline {
-        plan::require_no_other_tool(&claimed.database.other_tools_versions()?)?;
-    }
-    let request = plan::Request {
-        action: args.action,
-        version: args.version,
-        adopt: &args.adopt,
-        token: claimed.held.token,
-        widened_from: &claimed.held.widened_from.clone(),
+    let moves = renumbering::find(&files, &applied, &session.holder);
+    let done = if args.action == Action::Renumber {
+        renumbering::require_room(&moves, &applied)?;
+        claimed.renumber(&moves)?;
+        moves.iter().map(renumbering::Move::describe).collect()
+    } else {
+        // Rolling back goes by the records, whatever the files are called now.
+        if args.action != Action::Down {
+            renumbering::require_none(&moves)?;
+        }
+        let request = plan::Request {
+            action: args.action,
+            version: args.version,
+            adopt: &args.adopt,
+            token: claimed.held.token,
+            widened_from: &claimed.held.widened_from,
+        };
+        let units = plan::units(&request, &files, &applied)
+            .map_err(|refusal| claimed.remember_if_fenced(refusal))?;
+        let steps = units.concat();
+        if args.action == Action::Up {
+            let tools = claimed.database.other_tools()?;
+            if applied.is_empty() {
+                other_tools::require_none(&tools)?;
+            }
+            other_tools::require_not_run(&tools, &steps)?;
+        }
+        claimed.database.require_able_to_run(&steps)?;
+        carry_out(&mut claimed, &units)?
     };
-    let units = plan::units(&request, &files, &applied)
-        .map_err(|refusal| claimed.remember_if_fenced(refusal))?;
+    let lines = if done.is_empty() { vec!["Nothing to do.".to_owned()] } else { done.clone() };
+    Ok(Report::new(json!({"token": claimed.held.token, "done": done}), lines))
+}
+
+/// Gives a line for each step. An error says which steps had been done before it.
+fn carry_out(
+    claimed: &mut db::Claimed<'_>,
+    units: &[Vec<plan::Step>],
+) -> anyhow::Result<Vec<String>> {
     let mut done: Vec<String> = Vec::new();
-    for unit in &units {
+    for unit in units {
         claimed.carry_out(unit).map_err(|error| match error.downcast::<Refusal>() {
             Ok(refusal) => refusal.into(),
             Err(error) if done.is_empty() => error,
@@ -169,6 +199,5 @@ fn migrate(session: &Session, url: &Url, args: &Migrate) -> anyhow::Result<Repor
         })?;
         done.extend(unit.iter().map(plan::Step::describe));
     }
-    let lines = if done.is_empty() { vec!["Nothing to do.".to_owned()] } else { done.clone() };
-    Ok(Report::new(json!({"token": claimed.held.token, "done": done}), lines))
+    Ok(done)
 }

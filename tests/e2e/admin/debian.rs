@@ -3,7 +3,7 @@
 
 use std::net::TcpStream;
 
-use fence_tests::database::{Mariadb, Postgres};
+use fence_tests::database::{Mysql, Postgres};
 use fence_tests::debian::Debian13;
 use fence_tests::redis::Redis;
 use fence_tests::sandbox::free_port;
@@ -58,7 +58,7 @@ fn the_listen_address_redis_and_the_issuer_are_found_by_name() {
 fn databases_are_found_by_name() {
     let sandbox = Sandbox::default();
     let debian = with_the_tarball_installed(&sandbox);
-    let (postgres, mariadb) = (Postgres::start(&sandbox), Mariadb::start(&sandbox));
+    let (postgres, mariadb) = (Postgres::start(&sandbox), Mysql::start_mariadb(&sandbox));
     for url in [&postgres.url("app"), &mariadb.url] {
         let mut install = debian.shell("git fence db install");
         install.env("DATABASE_URL", url.replace("127.0.0.1", "servers.test")).run().ok();

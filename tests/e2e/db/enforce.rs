@@ -3,13 +3,13 @@
 use std::io::{BufRead, BufReader, Write};
 
 use fence_tests::agent::{Agent, Team};
-use fence_tests::database::Postgres;
-use fence_tests::sandbox::tool;
+use fence_tests::database::{PASSWORD, Postgres};
+use fence_tests::sandbox::{project_root, tool};
 use fence_tests::{Ran, Run, Running};
 
 use super::migrate::team_with_postgres;
 
-fn enforced() -> (Team, Postgres) {
+pub fn enforced() -> (Team, Postgres) {
     let (team, postgres) = team_with_postgres();
     team.a.fence("db install --enforce app").fails("superuser");
     for _ in 0..2 {
@@ -45,7 +45,7 @@ fn open_session(postgres: &Postgres, options: &str, sql: &str) -> (Running, Stri
     (psql, pid.trim().to_owned())
 }
 
-fn take_over(team: &Team) {
+pub fn take_over(team: &Team) {
     team.a_stalls();
     team.b.fence("acquire db/migrations").ok();
 }
@@ -196,4 +196,56 @@ fn alembic_is_fenced() {
     a_tool_is_fenced(&team, &postgres, |down| {
         format!("{} {}", alembic.display(), if down { "downgrade base" } else { "upgrade head" })
     });
+}
+
+#[test]
+fn knex_is_fenced() {
+    let (team, postgres) = enforced();
+    team.a.file(
+        "knexfile.js",
+        "module.exports = {client: 'pg', connection: process.env.DATABASE_URL, \
+         migrations: {directory: 'db/migrations'}};",
+    );
+    team.a.file(
+        "db/migrations/42_billing.js",
+        "exports.up = knex => knex.schema.createTable('invoices', table => table.integer('id'));\n\
+         exports.down = knex => knex.schema.dropTable('invoices');",
+    );
+    std::os::unix::fs::symlink(tool("node/node_modules"), team.a.clone.path.join("node_modules"))
+        .unwrap();
+    a_tool_is_fenced(&team, &postgres, |down| {
+        format!("node_modules/.bin/knex migrate:{}", if down { "rollback" } else { "latest" })
+    });
+    team.b.fence("show db/migrations").says("42_billing.js, in knex_migrations").ok();
+}
+
+#[test]
+fn django_is_fenced_and_is_told_when_its_own_options_hide_the_token() {
+    let (team, postgres) = enforced();
+    let set_options = |options: &str| {
+        let settings = format!(
+            "import os\nINSTALLED_APPS = ['db']\nDATABASES = {{'default': {{\
+             'ENGINE': 'django.db.backends.postgresql', 'NAME': 'shop', 'USER': 'app', \
+             'PASSWORD': '{PASSWORD}', 'HOST': '127.0.0.1', 'PORT': {},\n{options}\n}}}}\n",
+            postgres.port
+        );
+        team.a.file("settings.py", &settings);
+    };
+    team.a.file("db/migrations/__init__.py", "");
+    team.a.file(
+        "db/migrations/0042_billing.py",
+        "from django.db import migrations\nclass Migration(migrations.Migration):\n    \
+         operations = [migrations.RunSQL('CREATE TABLE invoices (id int)', 'DROP TABLE invoices')]\n",
+    );
+    let python = tool("python/bin/python");
+    let django = |down: bool| {
+        let target = if down { "db zero" } else { "" };
+        format!("{} -B -m django migrate --settings settings {target}", python.display())
+    };
+    set_options(r#""OPTIONS": {"options": "-c search_path=public"},"#);
+    team.a.command("db run -- sh -c").arg(django(false)).run().fails("add the variable PGOPTIONS");
+
+    let manual = std::fs::read_to_string(project_root().join("docs/databases.md")).unwrap();
+    set_options(manual.lines().find(|line| line.starts_with(r#""OPTIONS""#)).unwrap());
+    a_tool_is_fenced(&team, &postgres, django);
 }

@@ -7,7 +7,7 @@ use postgres::Config;
 use postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Postgres, explained, tls};
+use super::{Postgres, explained, pooler, tls};
 use crate::db::url::Url;
 use crate::session::config::variable;
 
@@ -23,9 +23,13 @@ impl Postgres {
         let path = url
             .parameter(&["search_path", "schema"])
             .map(|path| format!(" -c search_path={}", path.replace(' ', "")));
-        config.options(
-            &(setting(&["options"], "PGOPTIONS").unwrap_or_default() + &path.unwrap_or_default()),
-        );
+        let options =
+            setting(&["options"], "PGOPTIONS").unwrap_or_default() + &path.unwrap_or_default();
+        // PgBouncer refuses even empty ones.
+        let has_options = !options.trim().is_empty();
+        if has_options {
+            config.options(&options);
+        }
         if config.get_hosts().is_empty() {
             config.host(
                 &setting(&["host", "socket"], "PGHOST").unwrap_or("/var/run/postgresql".into()),
@@ -59,11 +63,17 @@ impl Postgres {
                 "give disable, prefer, require, verify-ca or verify-full"
             )),
         };
-        config.ssl_mode(mode).connect_timeout(DATABASE_CONNECT).application_name("git-fence");
+        config.ssl_mode(mode).connect_timeout(DATABASE_CONNECT);
+        config.application_name(pooler::APPLICATION_NAME);
         let client = config.connect(MakeRustlsConnect::new(tls::config(roots.as_deref())?));
-        Ok(Self(
-            client.map_err(|error| explained(error).context("cannot connect to the database"))?,
-            None,
-        ))
+        let mut client = client.map_err(|error| match error.as_db_error() {
+            Some(said) if said.message().starts_with("unsupported startup parameter") => {
+                pooler::drops_options().into()
+            }
+            _ => explained(error).context("cannot connect to the database"),
+        })?;
+        let first_name = client.query_typed_one(pooler::FIRST_NAME, &[]).map_err(explained)?;
+        let is_pooled = first_name.try_get::<_, &str>(0)? != pooler::APPLICATION_NAME;
+        Ok(Self { client, credentials: None, is_pooled, has_options })
     }
 }

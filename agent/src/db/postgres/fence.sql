@@ -42,7 +42,10 @@ BEGIN
     IF presented IS NULL THEN
         RAISE 'NO-LEASE: this database takes no schema change without a grant on %.', fence.resource
             USING ERRCODE = 'GF006',
-            HINT = 'Run `git fence acquire` with that name, then run your tool under `git fence db run --`.';
+            HINT = 'Run `git fence acquire` with that name, then run your tool under `git fence db run --`. '
+                'If it is running under that already, the token did not reach this connection: make the tool add '
+                'the variable PGOPTIONS to its own `options` (in Django, OPTIONS["options"]) or connect to '
+                'FENCE_DATABASE_URL, and let it go round any connection pooler.';
     ELSIF presented < mark THEN
         cause := format('your token %s is stale: %s passed to token %s', presented, fence.resource, mark)
             || CASE WHEN fence.token = mark THEN format(' ("%s") at %s', fence.holder, fence.claimed_at) ELSE '' END;

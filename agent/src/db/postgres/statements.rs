@@ -20,10 +20,6 @@ impl Statement {
             .contains(&self.words.as_str())
     }
 
-    pub fn changes_the_session(&self) -> bool {
-        self.starts(&["SET", "RESET", "SELECT", "DO"])
-    }
-
     pub fn commits(&self) -> bool {
         self.starts(&["COMMIT", "END"])
     }

@@ -8,6 +8,7 @@ use postgres_protocol::escape::escape_literal;
 use super::statements::{self, Statement};
 use crate::db::layout::Script;
 use crate::db::plan::Step;
+use crate::db::renumbering::Move;
 
 /// The part of a script to run inside our transaction: all but its own outer BEGIN and COMMIT.
 /// `None` if it cannot run in one.
@@ -23,6 +24,17 @@ pub fn transactional_part(script: &Script) -> Option<Range<usize>> {
         .map_or(0..0, |(first, last)| first.bytes.start..last.bytes.end);
     (!script.refuses_transaction && !inner.iter().any(Statement::cannot_be_in_a_transaction))
         .then_some(bytes)
+}
+
+/// By way of negative versions, since one record may take the place of another.
+pub fn renumber_sql(moves: &[Move]) -> String {
+    let update = "UPDATE git_fence.migrations SET version =";
+    let mut sql = String::new();
+    for Move { from, to, new_name, .. } in moves {
+        let name = escape_literal(new_name);
+        sql += &format!("{update} -1 - {to}, name = {name} WHERE version = {from}; ");
+    }
+    sql + &format!("{update} -1 - version WHERE version < 0")
 }
 
 pub fn record_sql(step: &Step, token: Token, holder: &Holder, is_dirty: bool) -> String {

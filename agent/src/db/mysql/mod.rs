@@ -1,28 +1,32 @@
 //! MySQL and MariaDB, which commit DDL at once and have no DDL triggers. So the fence is a step
-//! before the DDL, and a named lock, held from the claim until the connection closes, keeps a
+//! before the DDL, and a named lock, held from that check until the version is recorded, keeps a
 //! takeover from coming in between.
 
-use std::path::PathBuf;
+mod connect;
+mod delimiter;
+
+use std::collections::BTreeMap;
 
 use anyhow::{anyhow, bail, ensure};
-use fence_common::limits::{DATABASE_CONNECT, TAKEOVER_WAIT};
+use fence_common::limits::TAKEOVER_WAIT;
 use fence_common::{Holder, Refusal, Timestamp, Token};
+use mysql::Conn;
 use mysql::prelude::Queryable;
-use mysql::{Conn, Opts, OptsBuilder, SslOpts};
 use sha2::{Digest, Sha256};
 
 use super::applied::Applied;
-use super::database::{
-    DEFAULT_RESOURCE, Database, FORMAT, Fence, Installation, OTHER_TOOLS, blocked,
-};
+use super::database::{DEFAULT_RESOURCE, Database, FORMAT, Fence, Installation, blocked};
 use super::layout::Script;
+use super::other_tools::{OtherTool, version_column};
 use super::plan::Step;
-use super::url::Url;
+use super::renumbering::Move;
 use crate::session::holding::Held;
 
 /// Named locks are shared by the whole server, and their names are short.
 const LOCK: &str = "LEFT(CONCAT('git_fence.', DATABASE()), 64)";
 const NO_SUCH_TABLE: u16 = 1146;
+/// What our own statements rely on, whatever the server's defaults are or a script has set.
+const OUR_SETTINGS: &str = "SET NAMES utf8mb4 COLLATE utf8mb4_general_ci, autocommit = 1";
 
 const TABLES: &str = "\
 CREATE TABLE IF NOT EXISTS git_fence (
@@ -68,7 +72,16 @@ pub fn install_sql(installation: &Installation<'_>) -> anyhow::Result<String> {
     ))
 }
 
-pub struct Mysql(Conn);
+pub struct Mysql {
+    connection: Conn,
+    /// The database that the URL names.
+    name: String,
+    has_run_a_script: bool,
+}
+
+fn identifier(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
 
 fn explained(error: mysql::Error) -> anyhow::Error {
     match error {
@@ -78,42 +91,9 @@ fn explained(error: mysql::Error) -> anyhow::Error {
 }
 
 impl Mysql {
-    pub fn connect(url: &Url) -> anyhow::Result<Self> {
-        let given = Opts::from_url(&url.bare)
-            .map_err(|_| Refusal::invalid("database", "it is not a MySQL URL"))?;
-        let verified = SslOpts::default()
-            .with_root_cert_path(url.parameter(&["ssl-ca", "sslrootcert"]).map(PathBuf::from));
-        let tls = match url
-            .parameter(&["ssl-mode", "sslmode", "tls"])
-            .map(str::to_lowercase)
-            .as_deref()
-        {
-            None if verified.root_cert_path().is_some() => Some(verified),
-            None | Some("disabled" | "disable" | "false") => None,
-            Some("required" | "require" | "skip-verify") => {
-                Some(verified.with_danger_accept_invalid_certs(true))
-            }
-            Some("verify_ca" | "verify_identity" | "true") => Some(verified),
-            Some(_) => bail!(Refusal::invalid(
-                "ssl-mode",
-                "give DISABLED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY"
-            )),
-        };
-        let options = OptsBuilder::from_opts(given)
-            .prefer_socket(false)
-            .socket(url.parameter(&["socket"]))
-            .ssl_opts(tls);
-        let options =
-            options.tcp_connect_timeout(Some(DATABASE_CONNECT)).init(vec!["SET autocommit = 1"]);
-        Ok(Self(
-            Conn::new(options)
-                .map_err(|error| explained(error).context("cannot connect to the database"))?,
-        ))
-    }
-
     /// An error in a later statement only shows when its result is read.
     fn execute(&mut self, sql: &str) -> anyhow::Result<()> {
-        let mut results = self.0.query_iter(sql).map_err(explained)?;
+        let mut results = self.connection.query_iter(sql).map_err(explained)?;
         while let Some(mut rows) = results.iter() {
             rows.try_for_each(|row| row.map(drop)).map_err(explained)?;
         }
@@ -121,18 +101,50 @@ impl Mysql {
     }
 
     fn run(&mut self, script: &Script) -> anyhow::Result<()> {
-        if script.sql.trim().is_empty() {
-            return Ok(());
-        }
-        self.execute(script.sql.trim_end()).map_err(|error| {
+        self.has_run_a_script = true;
+        let batches = delimiter::batches(&script.sql);
+        let outcome = batches.iter().try_for_each(|batch| self.execute(batch));
+        // The script may have left a transaction open, locked tables or gone to another database.
+        let end = if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" };
+        let name = identifier(&self.name);
+        let restored = self.execute(&format!("{end}; UNLOCK TABLES; {OUR_SETTINGS}; USE {name}"));
+        outcome.and(restored).map_err(|error| {
             let warning =
                 "MySQL commits each statement at once, so part of it may have taken effect.";
-            anyhow!("{}: {error:#}\n{warning}", script.file)
+            anyhow!("{}: {error:#}\n{warning}{}", script.file, script.advice())
         })
     }
 
+    fn lock(&mut self) -> anyhow::Result<()> {
+        let query =
+            format!("SELECT GET_LOCK({LOCK}, {}), IS_USED_LOCK({LOCK})", TAKEOVER_WAIT.as_secs());
+        let locked: Option<(Option<i64>, Option<u64>)> =
+            self.connection.query_first_opt(query).map_err(explained)?.transpose()?;
+        if let Some((None | Some(0), owner)) = locked {
+            let owner = owner.unwrap_or_default();
+            bail!(blocked(&format!("connection {owner}"), &format!("KILL {owner};")));
+        }
+        Ok(())
+    }
+
+    /// Gives the next write a fresh session, so that no version depends on which others ran with
+    /// it, and checks the mark under the lock.
+    fn begin_step(&mut self, token: Token) -> anyhow::Result<()> {
+        if std::mem::take(&mut self.has_run_a_script) {
+            self.connection.reset().map_err(explained)?;
+            self.execute(OUR_SETTINGS)?;
+            self.lock()?;
+        }
+        let mark = self.fence()?.and_then(|fence| fence.mark);
+        ensure!(
+            mark.is_some_and(|(mark, ..)| mark == token),
+            "the database's mark is no longer token {token}"
+        );
+        Ok(())
+    }
+
     fn change(&mut self, sql: &str, values: impl Into<mysql::Params>) -> anyhow::Result<()> {
-        self.0.exec_drop(sql, values).map_err(explained)
+        self.connection.exec_drop(sql, values).map_err(explained)
     }
 }
 
@@ -143,7 +155,7 @@ impl Database for Mysql {
 
     fn fence(&mut self) -> anyhow::Result<Option<Fence>> {
         let row = match self
-            .0
+            .connection
             .query_first_opt("SELECT format, resource, token, holder, claimed_at_ms FROM git_fence")
         {
             Err(mysql::Error::MySqlError(said)) if said.code == NO_SUCH_TABLE => return Ok(None),
@@ -158,17 +170,10 @@ impl Database for Mysql {
     fn claim(&mut self, held: &Held, holder: &Holder) -> anyhow::Result<bool> {
         let (token, proof_hash) =
             (held.token.get(), hex::encode(Sha256::digest(held.proof.expose())));
-        let query =
-            format!("SELECT GET_LOCK({LOCK}, {}), IS_USED_LOCK({LOCK})", TAKEOVER_WAIT.as_secs());
-        let locked: Option<(Option<i64>, Option<u64>)> =
-            self.0.query_first_opt(query).map_err(explained)?.transpose()?;
-        if let Some((None | Some(0), owner)) = locked {
-            let owner = owner.unwrap_or_default();
-            bail!(blocked(&format!("connection {owner}"), &format!("KILL {owner};")));
-        }
+        self.lock()?;
         let raise = "UPDATE git_fence SET token = ?, proof_hash = ?, holder = ?, claimed_at_ms = ? WHERE token < ?";
         self.change(raise, (token, &proof_hash, holder.as_str(), Timestamp::now().0, token))?;
-        let ours = self.0.exec_first(
+        let ours = self.connection.exec_first(
             "SELECT 1 FROM git_fence WHERE token = ? AND proof_hash = ?",
             (token, &proof_hash),
         );
@@ -177,7 +182,7 @@ impl Database for Mysql {
 
     fn applied(&mut self) -> anyhow::Result<Vec<Applied>> {
         let query = "SELECT version, name, checksum, down_sql, applied_token, holder, applied_at_ms, dirty FROM git_fence_migrations ORDER BY version";
-        self.0
+        self.connection
             .query_opt(query)
             .map_err(explained)?
             .into_iter()
@@ -185,26 +190,49 @@ impl Database for Mysql {
             .collect()
     }
 
-    fn other_tools_versions(&mut self) -> anyhow::Result<Vec<String>> {
-        let mut versions: Vec<String> = Vec::new();
-        for (table, column) in OTHER_TOOLS {
-            let rows = self
-                .0
-                .query_opt::<String, _>(format!("SELECT {column} FROM {table} ORDER BY {column}"))
-                .unwrap_or_default();
-            versions
-                .extend(rows.into_iter().flatten().map(|version| format!("{version}, in {table}")));
+    fn other_tools(&mut self) -> anyhow::Result<Vec<OtherTool>> {
+        let query = "SELECT table_name, column_name FROM information_schema.columns \
+                     WHERE table_schema = DATABASE() ORDER BY ordinal_position";
+        let mut tables: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for row in self.connection.query_opt(query).map_err(explained)? {
+            let (table, column): (String, String) = row?;
+            tables.entry(table).or_default().push(column);
         }
-        Ok(versions)
+        let mut tools: Vec<OtherTool> = Vec::new();
+        for (table, columns) in tables {
+            let Some(column) = version_column(&table, &columns).map(identifier) else { continue };
+            let query = format!("SELECT {column} FROM {} ORDER BY 1", identifier(&table));
+            let rows = self.connection.query_opt::<String, _>(query).ok();
+            let versions = rows.map(|rows| rows.into_iter().flatten().collect());
+            tools.push(OtherTool::new(table, &columns, versions));
+        }
+        Ok(tools)
+    }
+
+    fn takes_a_tools_token(&mut self) -> anyhow::Result<bool> {
+        Ok(false)
+    }
+
+    fn require_able_to_run(&self, _: &[Step]) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    fn renumber(&mut self, moves: &[Move], token: Token) -> anyhow::Result<()> {
+        self.begin_step(token)?;
+        self.execute("START TRANSACTION")?;
+        // By way of negative versions, since one record may take the place of another.
+        for Move { from, to, new_name, .. } in moves {
+            let sql = "UPDATE git_fence_migrations SET version = ?, name = ? WHERE version = ?";
+            self.change(sql, (-1 - to, new_name, from))?;
+        }
+        self.execute(
+            "UPDATE git_fence_migrations SET version = -1 - version WHERE version < 0; COMMIT",
+        )
     }
 
     fn carry_out(&mut self, steps: &[Step], token: Token, holder: &Holder) -> anyhow::Result<()> {
         for step in steps {
-            let mark = self.fence()?.and_then(|fence| fence.mark);
-            ensure!(
-                mark.is_some_and(|(mark, ..)| mark == token),
-                "the database's mark is no longer token {token}"
-            );
+            self.begin_step(token)?;
             let version = step.version;
             let finish = match &step.record {
                 Some((checksum, down)) => {
