@@ -48,6 +48,7 @@ OPTIONS
   --exempt-user GLOB          accounts that the fence lets through
   --warn, --enforce           only log what would be refused; end that
   --state DIR                 where a forge's settings and marks go
+  --url URL                   prove the fence through the server, by a push to this repository
   --dry-run                   say what would change
   --uninstall                 take the hook out and keep the marks; with no target, the programs
   --json                      report in JSON

@@ -132,6 +132,11 @@ pub const CHECK_DEADLINE: Duration = Duration::from_secs(2);
 pub const MARKS_LOCK_WAIT: Duration = Duration::from_secs(5);
 /// How long a higher token waits for a lower one that is landing on the same path.
 pub const FLIGHT_WAIT: Duration = Duration::from_secs(2);
+/// On GitLab, how long a write that has passed the update hook holds up higher tokens, unless its
+/// ref moves sooner.
+pub const LANDING_WINDOW: Duration = Duration::from_secs(5);
+/// How long `install` and `doctor` wait for their push to `--url`.
+pub const URL_PROOF_DEADLINE: Duration = Duration::from_secs(120);
 /// The largest mark file that is read.
 pub const MARK_BYTES: usize = 512 * KIB;
 /// The largest file of settings, keys or certificates.

@@ -1,12 +1,13 @@
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use fence_common::{Refusal, disk};
 use serde_json::json;
 
 use super::location::Location;
 use super::report::Report;
 use crate::install::account::Account;
+use crate::install::problem::Problem;
 use crate::settings::Settings;
 
 #[derive(Debug, clap::Args)]
@@ -37,6 +38,12 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     settings.require_usable_files().map_err(invalid)?;
     if let Some(target) = &target {
         Account::owner_of(disk::parent_of(target))?.require_readable(&settings).map_err(invalid)?;
+        // The settings can be mended even while the server's own configuration cannot be read.
+        if let Ok(server) = args.location.open()?.server()
+            && let Some(Problem { subject, problem, remedy }) = server.objection_to(&settings)
+        {
+            bail!(Refusal::invalid(subject, problem).with_remedy(remedy));
+        }
     }
     let mut lines = vec![format!("{} is sound.", file.display())];
     if let Some(target) = &target {

@@ -1,12 +1,14 @@
 //! The admin's commands, one file each.
 
 mod check_settings;
+mod checks;
 mod doctor;
 mod export;
 mod import;
 mod install;
 mod location;
 mod log;
+mod proof;
 mod prune;
 mod report;
 mod reset;
@@ -33,7 +35,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Put the hook in the path of every push, and prove that it refuses a stale one
+    /// Put the hook in the path of every push, and test that it refuses a stale one
     Install(Box<install::Args>),
     /// Show the rules and the marks
     Status(status::Args),

@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use anyhow::Context;
 use fence_common::limits::MARKS_LOCK_WAIT;
 use fence_common::marks::Mark;
 use fence_common::text::counted;
@@ -51,7 +52,7 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
         }
     }
     if !args.dry_run {
-        hook::sweep_notes(&installation.state);
+        hook::sweep_notes(&installation.state.notes_folder());
     }
     let mut lines: Vec<String> = pruned
         .iter()
@@ -75,7 +76,8 @@ fn prune(
     if old.is_empty() {
         return Ok(old);
     }
-    if let Some(git_dir) = server.locate(repository) {
+    let found = server.locate(&installation.state, repository).context("its marks are kept")?;
+    if let Some(git_dir) = found {
         let listed = git::run(
             server.account().git_in(&git_dir).args(["for-each-ref", "--format=%(refname)"]),
         )?;

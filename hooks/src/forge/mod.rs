@@ -12,10 +12,11 @@ use std::path::{Path, PathBuf};
 
 use fence_common::Resource;
 pub use gitea::has_id as gitea_has_id;
+pub use gitlab::{CLUSTER_FOLDER as GITALY_CLUSTER_FOLDER, request_id as gitaly_request_id};
 pub use identity::Identity;
 use serde::{Deserialize, Serialize};
 
-use crate::state::Repository;
+use crate::state::{Repository, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -58,9 +59,9 @@ impl Forge {
         identity.repository.id.as_deref().is_none_or(Repository::is_usable_id).then_some(identity)
     }
 
-    /// Whether marks rise in git's reference-transaction hook. The others offer only pre-receive.
-    pub fn lands_late(self) -> bool {
-        !matches!(self, Self::Gitlab | Self::Ghes)
+    /// Whether this repository's hooks run on one of several hosts that share no disk.
+    pub fn is_in_a_cluster(self, git_dir: &Path) -> bool {
+        self == Self::Gitlab && git_dir.iter().any(|part| part == GITALY_CLUSTER_FOLDER)
     }
 
     /// False for the refs that a forge keeps for itself.
@@ -83,9 +84,11 @@ impl Forge {
     }
 
     /// Called when a repository is about to get a mark.
-    pub fn before_marking(self, git_dir: &Path, repository: &Repository) {
-        if matches!(self, Self::Gitea | Self::Forgejo) {
-            gitea::leave_id(git_dir, repository);
+    pub fn before_marking(self, state: &State, git_dir: &Path, repository: &Repository) {
+        match self {
+            Self::Gitea | Self::Forgejo => gitea::leave_id(git_dir, repository),
+            Self::Gitlab => gitlab::record_folder(state, git_dir, repository),
+            Self::Bare | Self::Gitolite | Self::Ghes => {}
         }
     }
 

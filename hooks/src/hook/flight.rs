@@ -1,41 +1,76 @@
 //! Writes to a guarded path that have passed the fence and not yet landed.
 //!
 //! Git locks a ref, but a path spans refs: token 33 could pass on one branch, 34 pass and land on
-//! another, and 33 land after it. So a higher token waits for a lower one that is in flight. Both
-//! functions that matter here run under the lock of the repository's marks.
+//! another, and 33 land after it. So a higher token waits for a lower one that is in flight. This
+//! is for the reference-transaction hook, which git runs again when the write has landed or failed.
 
 use std::time::Duration;
 use std::{fs, io};
 
 use fence_common::disk::{Disk, Flush, RealDisk};
-use fence_common::{Resource, Token};
+use fence_common::limits::FLIGHT_WAIT;
+use fence_common::marks::Error;
+use fence_common::{Refusal, Resource, Token};
+use fence_rules::tokens::Write;
 use serde::{Deserialize, Serialize};
 
+use super::landing::Flights;
 use super::note::{Notes, is_older_than};
 use super::process::Liveness;
+use crate::state::Repository;
 
 const EXTENSION: &str = "flight";
 /// How long to believe in the flight of a process that cannot be seen from here.
 const UNSEEN_FLIGHT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Flight {
-    pub repository: Option<String>,
-    pub token: Token,
-    pub paths: Vec<Resource>,
+struct Flight {
+    repository: Option<String>,
+    token: Token,
+    paths: Vec<Resource>,
+}
+
+pub struct PathFlights<'a> {
+    pub notes: &'a Notes,
+    pub repository: &'a Repository,
+}
+
+impl Flights for PathFlights<'_> {
+    fn patience(&self) -> Duration {
+        FLIGHT_WAIT
+    }
+
+    fn begin(&self, token: Token, writes: &[Write]) -> Result<Option<Resource>, Refusal> {
+        let paths = writes.iter().map(|write| &write.resource).filter(|name| !name.is_ref());
+        let flight = Flight {
+            repository: self.repository.id.clone(),
+            token,
+            paths: paths.cloned().collect(),
+        };
+        // Git's lock on the ref is enough for a push that changes no guarded path.
+        if flight.paths.is_empty() {
+            return Ok(None);
+        }
+        let folder = self.notes.folder();
+        if let Some(path) = flight.held_up_on(self.notes).map_err(Error::io("list", folder))? {
+            return Ok(Some(path.clone()));
+        }
+        flight.write(self.notes).map_err(Error::io("write in", folder))?;
+        Ok(None)
+    }
+}
+
+pub fn end(notes: &Notes) {
+    let _ = fs::remove_file(notes.file(EXTENSION));
 }
 
 impl Flight {
-    pub fn begin(&self, notes: &Notes) -> io::Result<()> {
+    fn write(&self, notes: &Notes) -> io::Result<()> {
         RealDisk.write(&notes.file(EXTENSION), &serde_json::to_vec(self)?, Flush::Later)
     }
 
-    pub fn end(notes: &Notes) {
-        let _ = fs::remove_file(notes.file(EXTENSION));
-    }
-
     /// A path of ours on which a lower token is in flight.
-    pub fn held_up_on(&self, notes: &Notes) -> io::Result<Option<&Resource>> {
+    fn held_up_on(&self, notes: &Notes) -> io::Result<Option<&Resource>> {
         for entry in fs::read_dir(notes.folder())? {
             let path = entry?.path();
             if path.extension().is_none_or(|extension| extension != EXTENSION) {

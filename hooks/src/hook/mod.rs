@@ -1,9 +1,11 @@
-//! What git runs. Pre-receive judges a push; reference-transaction compares again and raises the
-//! marks while git holds the ref's lock. `docs/architecture.md` says why it takes both.
+//! What git runs. Pre-receive judges a push. A second hook compares again and raises the marks as
+//! late as the server allows: reference-transaction, or on GitLab the update hook.
+//! `docs/architecture.md` says why it takes both.
 
 mod flight;
 #[cfg(test)]
 mod fuzz;
+mod handoff;
 mod input;
 mod invocation;
 mod issuer;
@@ -11,12 +13,16 @@ mod landing;
 mod note;
 mod options;
 mod output;
+mod own_work;
 mod pre_receive;
 pub mod probe;
 mod process;
 mod push;
 mod repository;
 mod transaction;
+mod update;
+mod update_flight;
+mod update_note;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -47,6 +53,7 @@ pub fn run(stub_path: &Path, arguments: &[OsString]) -> ExitCode {
     let invocation = Invocation { stub, stub_path, arguments, git_dir, state };
     let outcome = match invocation.stub.slot {
         Slot::PreReceive => pre_receive::run(&invocation),
+        Slot::Update => update::run(&invocation),
         Slot::Transaction => transaction::run(&invocation),
     };
     outcome.unwrap_or_else(|refusal| refuse(invocation.stub.forge, &refusal))

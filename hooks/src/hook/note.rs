@@ -7,19 +7,20 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use fence_common::Resource;
 use fence_common::disk::{self, Disk, Flush, RealDisk};
-use fence_rules::Examined;
+use fence_common::marks::History;
 use fence_rules::repo::Update;
+use fence_rules::tokens::{self, Claim};
+use fence_rules::{Examined, RefChange};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::process::{Liveness, ProcessKey};
 use crate::state::State;
-use fence_rules::tokens::Claim;
 
 const VERSION: u32 = 1;
 const KEY_BYTES: usize = 32;
@@ -53,6 +54,33 @@ pub struct RefNote {
     pub base: Option<String>,
 }
 
+impl RefNote {
+    /// All but the paths.
+    pub fn of(examined: &Examined<'_>, change: &RefChange) -> Self {
+        let Update { old, new, .. } = change.update;
+        let mut note = Self {
+            is_blind_delete: change.is_blind_delete,
+            keeps_history: change.history.is_some(),
+            base: change.history.as_ref().and_then(|history| history.base.clone()),
+            ..Self::default()
+        };
+        if new.is_none() && examined.reads_content() {
+            note.judged_tip = Some(old.map(|id| id.to_string()).unwrap_or_default());
+        }
+        note
+    }
+
+    /// The write to the ref itself.
+    pub fn write_for(&self, update: &Update) -> tokens::Write {
+        let mut write = tokens::Write::new(update.name.clone(), false);
+        if self.keeps_history {
+            write.history =
+                History { tip: update.new.map(|id| id.to_string()), base: self.base.clone() };
+        }
+        write
+    }
+}
+
 /// What landing needs to know about a push, and about those of its refs that are special.
 pub fn describe(
     examined: &Examined<'_>,
@@ -61,19 +89,12 @@ pub fn describe(
     let paths = examined.paths();
     let mut notes: Vec<(Resource, RefNote)> = Vec::new();
     for change in &examined.changes {
-        let Update { name, old, new } = &change.update;
-        let mut note = RefNote {
+        let note = RefNote {
             paths: change.paths.iter().filter_map(|path| paths.binary_search(path).ok()).collect(),
-            is_blind_delete: change.is_blind_delete,
-            keeps_history: change.history.is_some(),
-            base: change.history.as_ref().and_then(|history| history.base.clone()),
-            ..RefNote::default()
+            ..RefNote::of(examined, change)
         };
-        if new.is_none() && examined.reads_content() {
-            note.judged_tip = Some(old.map(|id| id.to_string()).unwrap_or_default());
-        }
         if note != RefNote::default() {
-            notes.push((name.clone(), note));
+            notes.push((change.update.name.clone(), note));
         }
         if let Some(alias) = &change.alias {
             notes.push((alias.clone(), RefNote { is_alias: true, ..RefNote::default() }));
@@ -103,8 +124,9 @@ pub struct Note {
     lines_at: usize,
 }
 
-fn key(name: &Resource) -> String {
-    hex::encode(&Sha256::digest(name.as_str())[..KEY_BYTES / 2])
+/// A name of one length for any text.
+pub fn hashed(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..KEY_BYTES / 2])
 }
 
 impl Notes {
@@ -112,7 +134,7 @@ impl Notes {
         Self { folder: state.notes_folder(), process }
     }
 
-    pub fn folder(&self) -> &std::path::Path {
+    pub fn folder(&self) -> &Path {
         &self.folder
     }
 
@@ -122,8 +144,9 @@ impl Notes {
 
     /// Not synced: a note is of no use after a crash.
     pub fn write(&self, summary: Summary, refs: &[(Resource, RefNote)]) -> io::Result<()> {
-        let line =
-            |(name, note): &(Resource, RefNote)| Ok(key(name) + &serde_json::to_string(note)?);
+        let line = |(name, note): &(Resource, RefNote)| {
+            Ok(hashed(name.as_str()) + &serde_json::to_string(note)?)
+        };
         let mut lines: Vec<String> = refs.iter().map(line).collect::<io::Result<_>>()?;
         lines.sort_unstable();
         let width = lines.iter().map(String::len).max().unwrap_or(0);
@@ -183,7 +206,7 @@ impl Note {
             self.file
                 .read_exact_at(&mut line, (self.lines_at + middle * self.header.width) as u64)?;
             let (found, json) = line.split_at_checked(KEY_BYTES).ok_or(ErrorKind::InvalidData)?;
-            match found.cmp(key(name).as_bytes()) {
+            match found.cmp(hashed(name.as_str()).as_bytes()) {
                 std::cmp::Ordering::Less => low = middle + 1,
                 std::cmp::Ordering::Greater => high = middle,
                 std::cmp::Ordering::Equal => return Ok(serde_json::from_slice(json)?),
@@ -195,8 +218,8 @@ impl Note {
 
 /// Removes the files of pushes that are over. No hook runs after a push's last ref, so each push
 /// tidies up for those before it.
-pub fn sweep(state: &State) {
-    let (Some(me), Ok(entries)) = (ProcessKey::own(), fs::read_dir(state.notes_folder())) else {
+pub fn sweep(folder: &Path) {
+    let (Some(me), Ok(entries)) = (ProcessKey::own(), fs::read_dir(folder)) else {
         return;
     };
     for path in entries.flatten().map(|entry| entry.path()) {
@@ -211,7 +234,7 @@ pub fn sweep(state: &State) {
     }
 }
 
-pub fn is_older_than(path: &std::path::Path, age: Duration) -> bool {
+pub fn is_older_than(path: &Path, age: Duration) -> bool {
     let modified = path.symlink_metadata().and_then(|metadata| metadata.modified());
     modified.is_ok_and(|time| time.elapsed().is_ok_and(|elapsed| elapsed > age))
 }

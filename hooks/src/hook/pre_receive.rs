@@ -3,24 +3,20 @@
 use std::process::ExitCode;
 
 use fence_common::limits::REFS_PER_PUSH;
-use fence_common::marks::Error;
 use fence_common::text::listed;
 use fence_common::wire::RECEIPT;
-use fence_common::{Code, Refusal, Resource, Timestamp};
+use fence_common::{Code, Refusal, Resource};
 use fence_rules::order::Findings;
 use fence_rules::repo::Update;
 use fence_rules::tokens::{self, Claim, Write};
-use fence_rules::{Examined, Pusher, combine, undecided};
+use fence_rules::{Examined, Pusher, combine};
 
 use super::input::{self, Input};
 use super::invocation::Invocation;
-use super::note::{self, Notes, RefNote, Summary};
 use super::options::{self, Options};
 use super::output::{say, warn};
-use super::process::ProcessKey;
 use super::push::{Push, Record};
-use super::{issuer, landing, probe, repository};
-use crate::slots::stub::is_runnable_stub;
+use super::{handoff, issuer, probe, repository};
 use crate::state::decisions::Outcome;
 
 pub fn run(invocation: &Invocation<'_>) -> Result<ExitCode, Refusal> {
@@ -39,7 +35,7 @@ pub fn run(invocation: &Invocation<'_>) -> Result<ExitCode, Refusal> {
         let mut record = Record { updates, ..Record::default() };
         if let Err(refusal) = decide(&push, &input, &proposals, &mut record) {
             push.refuse(refusal, &record)?;
-            let _ = leave_note(&push, Summary { is_let_through: true, ..Summary::default() }, &[]);
+            let _ = handoff::let_through(&push, &input.updates);
         }
     }
     invocation.run_earlier_hook(Some(&raw))
@@ -68,16 +64,10 @@ fn decide(
     }
     let repository = repository::open(&push.invocation.git_dir, input.hash)?;
     let request = fence_rules::Push {
-        repository: &repository,
-        rules: &policy.rules,
-        reads_rules_file: policy.repo_rules,
-        updates: &input.updates,
         proposals,
-        pusher,
         has_token: record.claim.is_some(),
         discards: &options.discards,
-        requests_folder: push.invocation.stub.forge.requests_folder(),
-        now: Timestamp::now(),
+        ..push.for_rules(&repository, &input.updates)
     };
     let mut examined = match request.examine() {
         // No rule holds for this pusher. Only the log needed to know what the push writes.
@@ -95,13 +85,13 @@ fn decide(
         && examined.only_moves_work()?;
     if is_held_to_tokens && !is_an_agents_merge {
         marks?;
-        return hold_to_tokens(push, &mut examined, &options, record);
+        return hold_to_tokens(push, &input.updates, &mut examined, &options, record);
     }
     let pusher = Pusher { is_agent: pusher.is_agent && !is_an_agents_merge, ..pusher };
     let Findings { refusals, warnings } = examined.judge_order(pusher)?;
     combine(refusals)?;
     if is_an_agents_merge {
-        leave_note(push, Summary { is_let_through: true, ..Summary::default() }, &[])?;
+        handoff::let_through(push, &input.updates)?;
     }
     warnings.iter().for_each(warn);
     let is_of_note =
@@ -119,6 +109,7 @@ fn exemption(pusher: Pusher) -> Outcome {
 /// A stale token outranks a missing one, and both outrank work that is behind.
 fn hold_to_tokens(
     push: &Push<'_>,
+    updates: &[Update],
     examined: &mut Examined<'_>,
     options: &Options,
     record: &mut Record,
@@ -129,13 +120,10 @@ fn hold_to_tokens(
         if !options.discards.is_empty() {
             push.log(Outcome::Passed, record, None);
         }
-        // Contained: this push lands even on a full disk. Without a note it counts as tokenless.
-        let (summary, refs) = note::describe(examined, None);
-        if summary.many_refs || !refs.is_empty() {
-            let _ = leave_note(push, summary, &refs);
-        }
+        handoff::without_token(push, updates, examined);
         return Ok(());
     };
+    push.invocation.require_lasting_marks(&push.policy)?;
     // This is worked out before the issuer is asked, so that its events can name the result.
     let order = examined.judge_order(push.pusher()).and_then(|findings| combine(findings.refusals));
     let is_behind =
@@ -153,7 +141,7 @@ fn hold_to_tokens(
         }
         record.claim = Some(claim.clone());
     }
-    let admitted = admit(push, examined, &claim, order);
+    let admitted = admit(push, updates, examined, &claim, order);
     if let Err(refusal) = &admitted
         && push.policy.issuer.is_some()
         && !push.policy.warn
@@ -171,6 +159,7 @@ fn hold_to_tokens(
 /// The rest of the judging, once the issuer has had its say.
 fn admit(
     push: &Push<'_>,
+    updates: &[Update],
     examined: &mut Examined<'_>,
     claim: &Claim,
     order: Result<(), Refusal>,
@@ -179,45 +168,10 @@ fn admit(
         issuer::require_marks_in_reach(&examined.writes, claim)?;
     }
     tokens::judge(&examined.writes, Some(claim))?;
+    handoff::recall_own_work(push, examined);
     examined.judge_history(claim)?;
     order?;
-    if push.keeps_marks() && push.invocation.stub.forge.lands_late() {
-        require_transaction_hook(push)?;
-        let (summary, refs) = note::describe(examined, Some(claim.clone()));
-        leave_note(push, summary, &refs)?;
-    } else if push.keeps_marks() {
-        landing::raise(push, &mut examined.writes, claim, None)?;
-    }
-    Ok(())
-}
-
-/// Without the second hook no mark would ever rise, and nobody would notice.
-fn require_transaction_hook(push: &Push<'_>) -> Result<(), Refusal> {
-    let Invocation { stub, stub_path, git_dir, .. } = push.invocation;
-    let path =
-        stub.forge.transaction_hook(stub_path, git_dir).map_err(|error| undecided(&error))?;
-    if is_runnable_stub(&path) {
-        return Ok(());
-    }
-    Err(Refusal::unavailable(format!("the fence's hook at {} would not run", path.display()))
-        .with_remedy("An admin must run the installer again."))
-}
-
-fn leave_note(
-    push: &Push<'_>,
-    summary: Summary,
-    refs: &[(Resource, RefNote)],
-) -> Result<(), Refusal> {
-    if !push.keeps_marks() || !push.invocation.stub.forge.lands_late() {
-        return Ok(());
-    }
-    let process = ProcessKey::nearest_receive_pack().ok_or_else(|| {
-        Refusal::unavailable("the hook cannot find its git receive-pack in /proc")
-            .with_remedy("An admin must mount /proc where hooks run.")
-    })?;
-    note::sweep(push.state());
-    let notes = Notes::of(push.state(), process);
-    Ok(notes.write(summary, refs).map_err(Error::io("write in", notes.folder()))?)
+    handoff::with_token(push, updates, examined, claim)
 }
 
 /// Tells the pusher that a fence is there, which a silent server cannot.

@@ -9,26 +9,36 @@
 //! settings and key, writes a mark for token 2 in a scratch folder, reads it back, and judges the
 //! push by it. The push is refused whatever happens, so it leaves nothing behind.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fence_common::limits::{CHECK_DEADLINE, MARKS_LOCK_WAIT};
 use fence_common::marks::{Error, Mark, Marks};
 use fence_common::wire::{PROBE_NOT_ENFORCED, PROBE_REFS, PROBE_SCOPE};
 use fence_common::{Code, Refusal, Timestamp, Token, disk, words};
+use fence_rules::tokens::{self, Claim, Write};
 
 use super::input::Input;
 use super::invocation::Invocation;
-use super::{options, push};
+use super::note::hashed;
+use super::{handoff, options, push};
 use crate::settings::MarksMode;
+use crate::slots::stub::Slot;
 use crate::state::State;
-use fence_rules::tokens::{self, Claim, Write};
 
-/// Set by the installer on a ref update of its own, to see that git runs the second hook too.
-pub const TRANSACTION_PROBE: &str = "FENCE_PROVE_TRANSACTION_HOOK";
+/// Set by the installer on a ref update of its own, to see that the second hook runs too.
+pub const LAST_HOOK_PROBE: &str = "FENCE_PROVE_TRANSACTION_HOOK";
+/// A line in the answer to a probe for which a [`flag_file`] is in this installation's state.
+pub const PROBE_EXPECTED: &str = "This installation expected the probe.";
 
-pub fn answer_transaction(phase: &str) -> Result<(), Refusal> {
-    if phase == "prepared" && std::env::var_os(TRANSACTION_PROBE).is_some() {
-        return Err(Refusal::new(Code::Fenced, "the reference-transaction hook is running"));
+/// What the installer creates before it pushes to `refs/fence-probe/<id>` through the server. The
+/// answer then tells this installation from any other that the URL may lead to.
+pub fn flag_file(state: &State, id: &str) -> PathBuf {
+    state.notes_folder().join(format!("{}.probe", hashed(id)))
+}
+
+pub fn answer_last_hook() -> Result<(), Refusal> {
+    if std::env::var_os(LAST_HOOK_PROBE).is_some() {
+        return Err(Refusal::new(Code::Fenced, "the second hook is running"));
     }
     Ok(())
 }
@@ -47,6 +57,14 @@ pub fn answer(invocation: &Invocation<'_>, input: &Input) -> Result<(), Refusal>
         .as_ref()
         .map_or_else(|| settings.default_policy(), |name| settings.policy_for(name));
     policy.client(CHECK_DEADLINE)?;
+    if repository.is_some() && policy.enabled {
+        invocation.require_lasting_marks(&policy)?;
+        if policy.marks == MarksMode::File
+            && Slot::last_on(invocation.stub.forge) == Slot::Transaction
+        {
+            handoff::require_transaction_hook(invocation)?;
+        }
+    }
     let planted = Mark::new(name.clone(), Token::new(2).unwrap_or(Token::MAX), Timestamp::now());
     let mut write = Write::new(name.clone(), true);
     write.mark = match policy.marks {
@@ -62,6 +80,9 @@ pub fn answer(invocation: &Invocation<'_>, input: &Input) -> Result<(), Refusal>
         }
         if policy.warn || !policy.enabled {
             refusal.details.push(PROBE_NOT_ENFORCED.to_owned());
+        }
+        if flag_file(&invocation.state, name.as_str().trim_start_matches(PROBE_REFS)).exists() {
+            refusal.details.push(PROBE_EXPECTED.to_owned());
         }
         refusal
     })?;

@@ -1,11 +1,13 @@
 //! What both hooks know about a push before they look at its refs: who makes it, where, and under
 //! which rules. Also how a verdict reaches the pusher and the log.
 
+use std::path::PathBuf;
+
 use fence_common::limits::{RESOURCE_BYTES, RESOURCES_PER_DECISION, RESOURCES_PER_GRANT};
 use fence_common::wire::{PushFacts, RefChange};
-use fence_common::{Code, Refusal, Resource, Scope};
+use fence_common::{Code, Refusal, Resource, Scope, Timestamp};
 use fence_rules::patterns::NameGlob;
-use fence_rules::repo::{Update, split_namespace};
+use fence_rules::repo::{Repository, Update, split_namespace};
 use fence_rules::{ObjectId, Pusher, undecided};
 
 use super::invocation::Invocation;
@@ -85,6 +87,11 @@ impl<'a> Push<'a> {
         &self.invocation.state
     }
 
+    /// Where Gitaly's two hooks leave word for each other.
+    pub fn notes_folder(&self) -> PathBuf {
+        self.state().notes_folder_of(&self.identity.repository)
+    }
+
     pub fn keeps_marks(&self) -> bool {
         self.policy.marks == MarksMode::File
     }
@@ -108,6 +115,26 @@ impl<'a> Push<'a> {
             is_agent: is_in(&self.policy.agent_user),
             is_exempt: is_in(&self.policy.exempt_user),
             is_forge_made: self.identity.is_forge_made,
+        }
+    }
+
+    /// The push as the rules want it, if it had no options.
+    pub fn for_rules<'r>(
+        &'r self,
+        repository: &'r Repository,
+        updates: &'r [Update],
+    ) -> fence_rules::Push<'r> {
+        fence_rules::Push {
+            repository,
+            rules: &self.policy.rules,
+            reads_rules_file: self.policy.repo_rules,
+            updates,
+            proposals: &[],
+            pusher: self.pusher(),
+            has_token: false,
+            discards: &[],
+            requests_folder: self.invocation.stub.forge.requests_folder(),
+            now: Timestamp::now(),
         }
     }
 

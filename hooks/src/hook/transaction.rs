@@ -5,25 +5,26 @@ use std::collections::BTreeSet;
 use std::io;
 use std::process::ExitCode;
 
+use fence_common::Refusal;
 use fence_common::limits::FAULTS_SHOWN;
-use fence_common::marks::{Error, History};
+use fence_common::marks::Error;
 use fence_common::text::listed;
-use fence_common::{Code, Refusal};
 
-use super::flight::Flight;
+use super::flight::{self, PathFlights};
 use super::input::{self, Input};
 use super::invocation::Invocation;
 use super::note::{Note, Notes, RefNote};
 use super::process::ProcessKey;
 use super::push::{Push, Record};
-use super::{landing, probe, repository};
+use super::{landing, probe};
 use fence_rules::repo::Update;
 use fence_rules::tokens::Write;
-use fence_rules::undecided;
 
 pub fn run(invocation: &Invocation<'_>) -> Result<ExitCode, Refusal> {
     let phase = invocation.arguments.first().and_then(|phase| phase.to_str()).unwrap_or_default();
-    probe::answer_transaction(phase)?;
+    if phase == "prepared" {
+        probe::answer_last_hook()?;
+    }
     let known = matches!(phase, "prepared" | "committed" | "aborted");
     // Anything but a push passes: gc, pack-refs, and what a forge does to refs directly.
     let Some(process) = known.then(ProcessKey::parent_receive_pack).flatten() else {
@@ -60,7 +61,7 @@ fn finish(notes: &Notes, updates: &[Update], has_landed: bool) {
     if updates.iter().all(has_no_ids) {
         return;
     }
-    Flight::end(notes);
+    flight::end(notes);
     if has_landed && notes.read().is_ok_and(|note| note.is_some_and(|n| n.summary().many_refs)) {
         let _ = notes.record_landed(updates.iter().map(|update| &update.name));
     }
@@ -110,8 +111,8 @@ fn land(
         }
         moves_a_ref |= !has_no_ids(update) || about.is_blind_delete;
         changed.extend(&about.paths);
-        writes.push(write_for(update, &about));
-        require_judged_tip(push, input.hash, update, &about)?;
+        writes.push(about.write_for(update));
+        landing::require_judged_tip(push, input.hash, update, &about)?;
     }
     let Some(summary) = note.map(Note::summary) else {
         return landing::compare(push, writes, None);
@@ -119,43 +120,14 @@ fn land(
     let paths = changed.into_iter().filter_map(|index| summary.paths.get(index));
     writes.extend(paths.map(|path| Write::new(path.clone(), true)));
     match &summary.claim {
-        Some(claim) if moves_a_ref => landing::raise(push, writes, claim, Some(notes)),
+        Some(claim) if moves_a_ref => {
+            let flights = PathFlights { notes, repository: &push.identity.repository };
+            landing::raise(push, writes, claim, Some(&flights))
+        }
         claim => landing::compare(push, writes, claim.as_ref()),
     }
 }
 
 fn unreadable(notes: &Notes, error: io::Error) -> Refusal {
     Error::io("read", &notes.file("note"))(error).into()
-}
-
-fn write_for(update: &Update, about: &RefNote) -> Write {
-    let mut write = Write::new(update.name.clone(), false);
-    if about.keeps_history {
-        write.history =
-            History { tip: update.new.map(|id| id.to_string()), base: about.base.clone() };
-    }
-    write
-}
-
-/// Path and history rules judged a delete by the tip that the ref had then.
-fn require_judged_tip(
-    push: &Push<'_>,
-    hash: gix::hash::Kind,
-    update: &Update,
-    about: &RefNote,
-) -> Result<(), Refusal> {
-    let Some(judged) = &about.judged_tip else { return Ok(()) };
-    let tip = match update.old {
-        Some(compared_by_git) => Some(compared_by_git),
-        None => repository::refs(&push.invocation.git_dir, hash)
-            .tip(&update.name)
-            .map_err(|e| undecided(&e))?,
-    };
-    if tip.is_none() || tip == gix::ObjectId::from_hex(judged.as_bytes()).ok() {
-        return Ok(());
-    }
-    let cause = format!("{} changed while this push was waiting to delete it", update.name);
-    let mut refusal = Refusal::new(Code::Fenced, cause);
-    refusal.facts.resource = Some(update.name.clone());
-    Err(refusal)
 }

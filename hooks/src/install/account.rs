@@ -18,6 +18,8 @@ pub struct Account {
     pub gid: u32,
     /// Where its git finds `.gitconfig`.
     pub home: Option<PathBuf>,
+    /// The git that it runs. A forge may bring its own.
+    pub git: PathBuf,
 }
 
 impl Account {
@@ -27,16 +29,15 @@ impl Account {
         let uid = metadata.uid();
         let is_me = uid == rustix::process::geteuid().as_raw();
         let home = if is_me { std::env::home_dir() } else { home_of(uid) };
-        Ok(Self { uid, gid: metadata.gid(), home })
+        Ok(Self { uid, gid: metadata.gid(), home, git: "git".into() })
     }
 
-    /// A command that runs as this account if we are root, with little of our environment.
+    /// A command that runs as this account if we are root. Of our environment it gets only `PATH`,
+    /// since the server does not see the rest either.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("LC_ALL", "C").current_dir("/").stdin(Stdio::null());
-        for name in ["PATH", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"] {
-            command.envs(std::env::var_os(name).map(|value| (name, value)));
-        }
+        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.envs(self.home.iter().map(|home| ("HOME", home)));
         if rustix::process::geteuid().is_root() && self.uid != 0 {
             command.uid(self.uid).gid(self.gid);
@@ -66,7 +67,7 @@ impl Account {
     }
 
     pub fn git(&self) -> Command {
-        self.command("git")
+        self.command(&self.git)
     }
 
     pub fn git_in(&self, git_dir: &Path) -> Command {

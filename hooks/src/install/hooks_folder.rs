@@ -14,8 +14,6 @@ use crate::slots::chain;
 use crate::slots::stub::{Slot, Stub, is_runnable};
 
 pub const DISPATCHED_FILE: &str = "pre-receive.d/git-fence";
-/// Gitaly runs hooks in alphabetical order. Ours goes last, so that another's refusal raises no mark.
-pub const GITALY_FILE: &str = "pre-receive.d/zz-git-fence";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
@@ -25,7 +23,7 @@ pub enum Layout {
     Dispatched,
     /// What new repositories start from. The forge adds its `pre-receive` later.
     Template,
-    /// Gitaly runs what is in `pre-receive.d`, and has no other slot for us.
+    /// Gitaly runs what is in `pre-receive.d` and `update.d`.
     Gitaly,
 }
 
@@ -49,17 +47,17 @@ impl HooksFolder {
         Self { label: label.into(), hooks, layout, shared_by: None }
     }
 
-    /// In the order of placing: pre-receive refuses tokens while the other is missing.
-    fn files(&self) -> Vec<(Slot, PathBuf)> {
-        let pre_receive = match self.layout {
-            Layout::Plain => Slot::PreReceive.name(),
-            Layout::Dispatched | Layout::Template => DISPATCHED_FILE,
-            Layout::Gitaly => GITALY_FILE,
+    /// In the order of placing: pre-receive must find the hook that it hands a push to.
+    fn files(&self) -> [(Slot, PathBuf); 2] {
+        let named = |slot: Slot| (slot, PathBuf::from(slot.name()));
+        let files = match self.layout {
+            Layout::Plain => [named(Slot::Transaction), named(Slot::PreReceive)],
+            Layout::Dispatched | Layout::Template => {
+                [named(Slot::Transaction), (Slot::PreReceive, DISPATCHED_FILE.into())]
+            }
+            Layout::Gitaly => [Slot::Update, Slot::PreReceive].map(|slot| (slot, slot.in_gitaly())),
         };
-        let transaction = (self.layout != Layout::Gitaly)
-            .then_some((Slot::Transaction, Slot::Transaction.name()));
-        let files = transaction.into_iter().chain([(Slot::PreReceive, pre_receive)]);
-        files.map(|(slot, name)| (slot, self.hooks.join(name))).collect()
+        files.map(|(slot, name)| (slot, self.hooks.join(name)))
     }
 
     /// A stub of ours that is here and serves this repository.
@@ -164,7 +162,7 @@ impl HooksFolder {
                     .with_context(|| format!("cannot remove {}", path.display()))?;
             }
         }
-        if Slot::ALL.iter().all(|slot| folder.join(slot.name()).symlink_metadata().is_err()) {
+        if Slot::OF_GIT.iter().all(|slot| folder.join(slot.name()).symlink_metadata().is_err()) {
             let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
             entries
                 .filter(|entry| entry.path().is_symlink())

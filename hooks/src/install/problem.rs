@@ -1,6 +1,7 @@
 //! What `install` and `doctor` report.
 
 use std::fmt;
+use std::path::Path;
 
 use serde::Serialize;
 
@@ -30,4 +31,10 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}. {}", self.subject, self.problem.trim_end_matches('.'), self.remedy)
     }
+}
+
+/// A path as a word of a shell command in a remedy.
+pub fn quoted(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    shlex::try_quote(&text).map_or_else(|_| text.to_string(), Into::into)
 }

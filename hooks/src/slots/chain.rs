@@ -26,7 +26,7 @@ pub fn link_neighbours(hooks: &Path) -> io::Result<()> {
     for entry in std::fs::read_dir(hooks)? {
         let name = entry?.file_name();
         let link = kept.join(&name);
-        if Slot::ALL.iter().all(|slot| name != slot.name()) && link.symlink_metadata().is_err() {
+        if Slot::OF_GIT.iter().all(|slot| name != slot.name()) && link.symlink_metadata().is_err() {
             std::os::unix::fs::symlink(back.join(&name), link)?;
         }
     }

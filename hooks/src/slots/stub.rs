@@ -7,12 +7,15 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use fence_common::disk;
 use rustix::fs::{Access, access};
 
 use crate::forge::Forge;
 
 /// The hidden subcommand that a stub starts.
 pub const COMMAND: &str = "hook";
+/// Gitaly runs hooks in order of name. Ours goes last, so that another's refusal raises no mark.
+pub const GITALY_NAME: &str = "zz-git-fence";
 const SIGNATURE: &str = "# git-fence hook ";
 const VERSION: u32 = 1;
 /// Kernels before 5.1 cut a `#!` line here.
@@ -22,17 +25,41 @@ const STUB_BYTES: u64 = 1 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Slot {
     PreReceive,
+    /// Only Gitaly's. Elsewhere reference-transaction runs later, and under the ref's lock.
+    Update,
     Transaction,
 }
 
 impl Slot {
-    pub const ALL: [Self; 2] = [Self::PreReceive, Self::Transaction];
+    const ALL: [Self; 3] = [Self::PreReceive, Self::Update, Self::Transaction];
+    /// Those that we take in git's own hooks folder.
+    pub const OF_GIT: [Self; 2] = [Self::PreReceive, Self::Transaction];
+
+    /// The last hook that a server runs before a ref moves, in which marks rise.
+    pub fn last_on(forge: Forge) -> Self {
+        match forge {
+            Forge::Ghes => Self::PreReceive,
+            Forge::Gitlab => Self::Update,
+            Forge::Bare | Forge::Gitea | Forge::Forgejo | Forge::Gitolite => Self::Transaction,
+        }
+    }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::PreReceive => "pre-receive",
+            Self::Update => "update",
             Self::Transaction => "reference-transaction",
         }
+    }
+
+    /// Our file for this slot, within a folder of Gitaly's custom hooks.
+    pub fn in_gitaly(self) -> PathBuf {
+        Path::new(&format!("{}.d", self.name())).join(GITALY_NAME)
+    }
+
+    /// The same, in the folder of custom hooks that has `other_stub` in another slot.
+    pub fn beside_in_gitaly(self, other_stub: &Path) -> PathBuf {
+        disk::parent_of(disk::parent_of(other_stub)).join(self.in_gitaly())
     }
 }
 

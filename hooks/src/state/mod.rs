@@ -42,6 +42,9 @@ impl Repository {
 struct Record {
     version: u32,
     name: String,
+    /// Where the repository is within its server's storage, if its id does not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    folder: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -64,6 +67,13 @@ impl State {
 
     pub fn notes_folder(&self) -> PathBuf {
         self.root.join("notes")
+    }
+
+    /// On GitLab each repository has its own, so that a push never lists those of the others.
+    pub fn notes_folder_of(&self, repository: &Repository) -> PathBuf {
+        let mut folder = self.notes_folder();
+        folder.extend(&repository.id);
+        folder
     }
 
     pub fn marks_root(&self) -> PathBuf {
@@ -102,20 +112,38 @@ impl State {
         if let Some(id) = &repository.id
             && self.recorded_name(id)?.as_ref() != Some(&repository.name)
         {
-            self.record(id, &repository.name)?;
+            self.record(id, &repository.name, None)?;
         }
         Ok(marks)
     }
 
-    fn record(&self, id: &str, name: &str) -> Result<(), Error> {
+    /// Adds to the record of a repository that has marks.
+    pub fn record_folder(&self, repository: &Repository, folder: &Path) -> Result<(), Error> {
+        match &repository.id {
+            Some(id) if self.recorded_folder(id)?.as_deref() != Some(folder) => {
+                self.record(id, &repository.name, Some(folder.to_owned()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn record(&self, id: &str, name: &str, folder: Option<PathBuf>) -> Result<(), Error> {
         let path = self.records_folder().join(id);
-        let record = Record { version: RECORD_VERSION, name: name.to_owned() };
+        let record = Record { version: RECORD_VERSION, name: name.to_owned(), folder };
         disk::create_folder(&self.records_folder())
             .and_then(|()| disk::replace(&path, &serde_json::to_vec(&record)?))
             .map_err(Error::io("write", &path))
     }
 
     pub fn recorded_name(&self, id: &str) -> Result<Option<String>, Error> {
+        Ok(self.read_record(id)?.map(|record| record.name))
+    }
+
+    pub fn recorded_folder(&self, id: &str) -> Result<Option<PathBuf>, Error> {
+        Ok(self.read_record(id)?.and_then(|record| record.folder))
+    }
+
+    fn read_record(&self, id: &str) -> Result<Option<Record>, Error> {
         let path = self.records_folder().join(id);
         let content = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -125,9 +153,11 @@ impl State {
             Ok(Record { version, .. }) if version > RECORD_VERSION => {
                 Err(Error::Newer { path, version })
             }
-            Ok(record) => Ok(Some(record.name)),
+            Ok(record) => Ok(Some(record)),
             // What matters is that the file exists. The next mark writes the name again.
-            Err(_) => Ok(Some(id.to_owned())),
+            Err(_) => {
+                Ok(Some(Record { version: RECORD_VERSION, name: id.to_owned(), folder: None }))
+            }
         }
     }
 

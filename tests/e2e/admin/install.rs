@@ -253,3 +253,39 @@ fn on_macos_it_installs_the_agents_side_and_the_issuer() {
     install(&["--uninstall"]).ok();
     assert_eq!(sandbox.shell("ls prefix/bin").run().ok(), "");
 }
+
+#[test]
+#[test]
+fn git_settings_that_only_this_shell_has_do_not_decide_where_the_hook_goes() {
+    let remote = Remote::plain(&[]);
+    let exported = remote.sandbox.write("exported", "[core]\nhooksPath = elsewhere\n");
+    let mut install = remote.sandbox.installer(&["--bare", "shop.git"]);
+    let ran = install.env("GIT_CONFIG_GLOBAL", exported).run();
+    ran.fails("this shell exports (GIT_CONFIG_GLOBAL").omits("done:");
+    remote.sandbox.shell(ran.stderr.rsplit(": ").next().unwrap()).run().ok();
+    install.run().says("Proved").ok();
+    remote.clone_as("a").write(34, "x").says("passes").ok();
+}
+
+#[test]
+fn every_rule_is_an_option_of_the_installer_and_in_its_usage() {
+    let remote = Remote::plain(&[]);
+    let rules =
+        "--guard-numbers db --guard-serial versions --idle-after 3d --repo-rules --agent-merges";
+    let mut install = remote.sandbox.installer(&["--bare", "shop.git"]);
+    let ran = install.args(rules.split(' ')).run();
+    for row in ["numbers db", "serial  versions", "after    3d", "rules    on", "merges  on"] {
+        ran.says(row).ok();
+    }
+    let a = remote.clone_as("a");
+    a.commit("db/1_a.sql");
+    a.commit("db/01_b.sql");
+    a.push((), &["main"]).refused("BEHIND");
+
+    let usage = remote.sandbox.installer(&["--help"]).run();
+    let help = remote.admin("install", &["--help"]).ok();
+    let options = help.split_whitespace().filter(|word| word.starts_with("--"));
+    for option in options.filter(|option| !["--help", "--program"].contains(option)) {
+        usage.says(option.trim_end_matches([':', '.', ',']));
+    }
+}

@@ -5,7 +5,7 @@ use fence_tests::{Clone, Ran, Run, Sandbox};
 
 const APP_INI: &str = "forgejo/app.ini";
 const HOME: &str = "forgejo/data/home";
-const ROOT: &str = "forgejo/repositories";
+const ROOT: &str = "forgejo/data/forgejo-repositories";
 
 fn dispatcher(folders: &str) -> String {
     format!(
@@ -17,13 +17,9 @@ fn dispatcher(folders: &str) -> String {
 
 fn server() -> Sandbox {
     let sandbox = Sandbox::default();
-    sandbox.write(
-        APP_INI,
-        format!(
-            "WORK_PATH = {}\r\n\r\n[repository]\r\nROOT = repositories\r\n",
-            sandbox.at("forgejo")
-        ),
-    );
+    sandbox
+        .write(APP_INI, format!("WORK_PATH = {}\r\n\r\n[repository]\r\n", sandbox.at("forgejo")));
+    std::fs::create_dir_all(sandbox.path(ROOT)).unwrap();
     sandbox.write(format!("{HOME}/.gitconfig"), "[receive]\nadvertisePushOptions = true\n");
     sandbox
 }
@@ -56,7 +52,7 @@ fn install(sandbox: &Sandbox) -> Ran {
 #[test]
 fn per_repository_hooks_then_an_upgrade_to_central_ones() {
     let sandbox = server();
-    install(&sandbox).says("Proved").ok();
+    install(&sandbox).says("0 repositories in").ok();
     let shop = create(&sandbox, "shop", 1);
     shop.write(34, "x").ok();
     shop.write(33, "x").refused("FENCED");
@@ -95,7 +91,7 @@ fn a_repository_that_would_not_run_the_hook_fails_the_install_and_spares_the_res
     ran.fails("acme/n7: the forge's own")
         .says("acme/n8: its own core.hooksPath")
         .says("installing: 250 of 302")
-        .omits("Proved");
+        .omits("Shown");
     covered.write(2, "x").says("passes").ok();
 }
 
@@ -113,4 +109,35 @@ fn prune_and_import_are_not_misled_by_a_name_that_has_moved() {
     create(&sandbox, "old", 1).write(35, "x").ok();
     admin("import marks.jsonl").ok();
     admin("status").says("acme/old  refs/heads/x  token 35");
+}
+
+#[test]
+fn repositories_are_found_where_the_forge_keeps_them_or_the_install_fails() {
+    let sandbox = server();
+    let shop = create(&sandbox, "shop", 1);
+    let top = sandbox.read(APP_INI);
+    let with = |lines: &str| {
+        sandbox.write(APP_INI, format!("{top}{lines}\r\n"));
+        install(&sandbox)
+    };
+    with("ROOT = elsewhere").fails("there is no folder").omits("done:");
+    with("ROOT = %(BASE)s/repos").fails("refers to BASE");
+    with("[git.config]\ncore.hooksPath = /srv/hooks").fails("restart the forge");
+    let link = format!("{ROOT}/on-a-missing-volume");
+    sandbox.command("ln").args(["-s", "/nowhere", &link]).run().ok();
+    with("").fails("cannot look into");
+    sandbox.shell(&format!("rm {link}; mkdir forgejo/data/gitea-repositories")).run().ok();
+    with("").fails("cannot tell whether");
+    sandbox.shell("rmdir forgejo/data/gitea-repositories").run().ok();
+
+    // The forge takes no notice of a key in other letters.
+    with("root = elsewhere").says(&format!("1 repository in {}", sandbox.at(ROOT))).ok();
+    shop.write(34, "x").ok();
+    shop.write(33, "x").refused("FENCED");
+    sandbox.shell(&format!("mv {ROOT} unmounted")).run().ok();
+    let admin =
+        |command: &str| sandbox.shell(&format!("fence-hook {command} --forgejo {APP_INI}")).run();
+    admin("doctor").fails("there is no folder");
+    admin("install --uninstall").fails("there is no folder").omits("The fence is off");
+    admin("prune --older-than 0s --missing-repositories").says("Forgot 0 marks");
 }

@@ -18,13 +18,21 @@ fn is_fenced(clone: &Clone, token: u64) {
 #[test]
 fn a_first_week_on_gitea() {
     let mut gitea = Gitea::start(&["acme", "bot-1", "reader"]);
+    let elsewhere = "[repository]\nROOT = %(WORK_PATH)s/repos\n";
+    gitea.sandbox.write(APP_INI, gitea.sandbox.read(APP_INI) + elsewhere);
+    gitea.restart();
     gitea.create_repository("acme", "Shop");
     gitea
         .api("acme", "PUT repos/acme/shop/collaborators/bot-1", &json!({"permission": "write"}))
         .ok();
     let app_ini = gitea.sandbox.read(APP_INI);
     let options = ["--gitea", APP_INI, "--agent-user", "bot-*", "--guard-path", "db"];
-    gitea.sandbox.installer(&options).run().says("Proved").ok();
+    let mut install = gitea.sandbox.installer(&options);
+    install.env("GIT_CONFIG_GLOBAL", "/dev/null");
+    install.run().says("1 repository in").says("Not shown").omits("Proved").ok();
+    install.args(["--url", &gitea.url("acme", "acme/shop")]).run().says("Proved").ok();
+    let wrong = gitea.url("acme", "acme/absent");
+    admin(&gitea, "doctor", &["--url", &wrong]).fails("not as FENCED").omits("only-for-this-test");
 
     let shop = gitea.clone_as("bot-1", "acme/Shop", "shop");
     is_fenced(&shop, 34);

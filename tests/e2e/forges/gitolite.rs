@@ -34,7 +34,11 @@ fn every_repository_is_fenced_and_gitolites_own_refusal_raises_no_mark() {
         .shell(&format!("mkdir -p local/hooks/common; mv {} local/hooks/common", own.display()))
         .run()
         .ok();
-    sandbox.installer(&["--gitolite", "--exempt-user", "admin"]).run().says("Proved").ok();
+    sandbox
+        .installer(&["--gitolite", "--exempt-user", "admin"])
+        .run()
+        .says("Shown: on this host")
+        .ok();
     configure(&sandbox, &format!("{RULES}repo later\n RW+ = bot\n"));
     let [shop, later] =
         ["acme/shop", "later"].map(|name| Clone::of(&sandbox, &format!("bot:{name}"), name));
@@ -47,7 +51,7 @@ fn every_repository_is_fenced_and_gitolites_own_refusal_raises_no_mark() {
         |arguments: &[&str]| sandbox.command("fence-hook").args(arguments).arg("--gitolite").run();
     assert_eq!(marks_in(&admin(&["status", "--json"])), ["refs/heads/x=34", "refs/heads/x=5"]);
     Clone::of(&sandbox, "admin:acme/shop", "person").write((), "x").ok();
-    admin(&["doctor"]).ok();
+    admin(&["doctor", "--url", "bot:later"]).says("Proved").ok();
     sandbox.shell("git clone -q repositories/gitolite-admin.git own; cd own; gitolite push origin HEAD:refs/heads/rescue").run().ok();
     sandbox.installer(&["--gitolite", "--uninstall"]).run().ok();
     shop.write((), "x").says("earlier hook").ok();

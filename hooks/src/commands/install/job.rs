@@ -1,10 +1,10 @@
 //! The steps of an install on a server that runs on this machine, in their order.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use fence_common::Refusal;
 use fence_common::disk::{self, Disk, RealDisk};
 use fence_common::marks::Marks;
@@ -12,17 +12,18 @@ use fence_common::text::counted;
 
 use super::settings_file::{new_settings, save_settings};
 use super::summary::report;
+use crate::commands::proof::{self, Proof};
 use crate::commands::report::Report;
-use crate::commands::{doctor, status};
+use crate::commands::{checks, status};
 use crate::forge::Forge;
 use crate::git;
 use crate::install::changes::Changes;
-use crate::install::hooks_folder::{GITALY_FILE, HooksFolder, Layout};
-use crate::install::problem::Problem;
+use crate::install::hooks_folder::{HooksFolder, Layout};
+use crate::install::problem::{Problem, quoted};
 use crate::install::progress::with_progress;
 use crate::install::record::Record;
 use crate::install::server::Server;
-use crate::install::servers::{bare, gitlab};
+use crate::install::servers::gitlab;
 use crate::install::test_push;
 use crate::settings::{Settings, edit};
 use crate::slots::stub::Stub;
@@ -36,8 +37,15 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
-    pub fn install(&mut self, options: &edit::Options, record: &Record) -> anyhow::Result<Report> {
-        let folders = self.server.hooks_folders()?;
+    pub fn install(
+        &mut self,
+        options: &edit::Options,
+        proof_options: &proof::Options,
+        record: &Record,
+    ) -> anyhow::Result<Report> {
+        // If the repositories cannot be found, this stops the install before anything changes.
+        self.server.census()?;
+        let folders = self.folders()?;
         let is_first = folders.iter().all(|folder| folder.installed().is_none());
         let (text, settings) = self.checked_settings(options)?;
         self.require_marks_not_lost(&folders)?;
@@ -48,33 +56,52 @@ impl Job<'_> {
         if self.changes.is_dry_run {
             return Ok(report(&self.changes, Vec::new(), &[]));
         }
-        if let Some(failure) = doctor::prove(self.stub.forge, self.server, &self.state) {
-            // A hook that does not work may be refusing everybody.
-            let cause = folders.iter().find_map(|folder| folder.problem(self.state.root()));
-            problems.extend(cause.into_iter().chain([failure]));
-            let mut closing = vec!["The fence is NOT working.".to_owned()];
-            if is_first {
-                self.uninstall(&folders)?;
-                closing.push("The hooks have been taken out again.".to_owned());
+        let proof = match Proof::on_this_host(record.forge, self.server, &self.state) {
+            Ok(proof) => proof,
+            Err(failure) => {
+                let cause = folders.iter().find_map(|folder| folder.problem(self.state.root()));
+                problems.extend(cause.into_iter().chain([failure]));
+                let mut closing = vec!["The fence is NOT working.".to_owned()];
+                // A hook that does not work may be refusing everybody.
+                if is_first {
+                    self.uninstall(&folders)?;
+                    closing.push("The hooks have been taken out again.".to_owned());
+                }
+                return Ok(proof::with_proved(report(&self.changes, closing, &problems), None));
             }
-            return Ok(report(&self.changes, closing, &problems));
-        }
+        };
         // New repositories may have appeared before the template was on.
-        let folders = self.server.hooks_folders()?;
-        folders
-            .iter()
-            .filter(|folder| folder.installed().is_none())
-            .for_each(|folder| drop(folder.place(&self.stub)));
-        problems.extend(doctor::coverage(self.server, &self.state, &folders)?);
+        let (census, folders) = (self.server.census()?, self.folders()?);
+        for folder in folders.iter().filter(|folder| folder.installed().is_none()) {
+            let _ = folder.place(&self.stub);
+        }
+        problems.extend(checks::coverage(self.server, &self.state, &folders)?);
+        problems.extend(checks::closed_state(&self.state, self.server.pushers()));
         let mut closing = self.summary(&settings);
-        closing.push(match problems.len() {
-            0 if settings.default_policy().warn => {
-                "Proved: the hook runs, and would refuse a stale token.".to_owned()
+        let proof = proof.extended(proof_options, self.server, &self.state);
+        let proof = proof.map_err(|problem| problems.push(problem)).ok();
+        match proof {
+            None => closing.push("The hook is installed, but the fence is NOT proved.".to_owned()),
+            Some(_) if !problems.is_empty() => {
+                closing.push("The fence does NOT cover everything yet.".to_owned());
             }
-            0 => "Proved: a push with a stale token was refused as FENCED.".to_owned(),
-            _ => "The fence does NOT cover everything yet.".to_owned(),
-        });
-        Ok(report(&self.changes, closing, &problems))
+            Some(proof) => {
+                if record.forge != Forge::Bare {
+                    closing.push(format!("The hook is in place for {census}, and for later ones."));
+                }
+                closing.extend(proof.claims(record.forge, &self.state));
+            }
+        }
+        let mut report = report(&self.changes, closing, &problems);
+        report.json["repositories"] = census.count.into();
+        Ok(proof::with_proved(report, proof))
+    }
+
+    /// Projects that have our stubs themselves are brought up to date too.
+    fn folders(&self) -> anyhow::Result<Vec<HooksFolder>> {
+        let mut folders = self.server.hooks_folders()?;
+        folders.extend(checks::fenced_projects(self.server, &self.state)?);
+        Ok(folders)
     }
 
     fn checked_settings(&self, options: &edit::Options) -> anyhow::Result<(String, Settings)> {
@@ -83,6 +110,9 @@ impl Job<'_> {
             .account()
             .require_readable(&settings)
             .map_err(|problem| Refusal::invalid("settings", problem))?;
+        if let Some(Problem { subject, problem, remedy }) = self.server.objection_to(&settings) {
+            bail!(Refusal::invalid(subject, problem).with_remedy(remedy));
+        }
         Ok((text, settings))
     }
 
@@ -111,33 +141,35 @@ impl Job<'_> {
         tar: &Path,
     ) -> anyhow::Result<Report> {
         let (text, settings) = self.checked_settings(options)?;
+        let projects = checks::fenced_projects(self.server, &self.state)?;
+        self.require_marks_not_lost(&projects)?;
         self.prepare_state(&text, record)?;
+        let problems = if projects.is_empty() { Vec::new() } else { self.place(&projects)? };
         let mut closing: Vec<String> = Vec::new();
         if !self.changes.is_dry_run {
             let account = self.server.account();
             let scratch = test_push::scratch_folder(account, self.state.root())?;
             HooksFolder::new("", scratch.path().to_owned(), Layout::Gitaly).place(&self.stub)?;
-            let hook = scratch.path().join(GITALY_FILE);
-            test_push::prove(
-                Forge::Gitlab,
-                account,
-                &test_push::repository_running(account, scratch.path(), &hook)?,
-            )?;
+            test_push::as_gitaly(account, scratch.path(), scratch.path())?;
             closing = self.summary(&settings);
         }
         let content = gitlab::project_tar(&self.stub)?;
         self.changes.make(format!("write {}", tar.display()), || Ok(fs::write(tar, content)?))?;
         closing.extend([
-            "No project is fenced yet. For each, run this; it replaces the project's custom hooks:"
-                .to_owned(),
+            match projects.len() {
+                0 => "No project is fenced yet.".to_owned(),
+                count => format!("{} the hook.", counted(count, "project has", "projects have")),
+            },
+            "To fence one, run this. It replaces all of the project's custom hooks:".to_owned(),
             format!(
                 "  gitaly hooks set --storage STORAGE --repository RELATIVE_PATH --config {} < {}",
-                record.source.display(),
-                tar.display()
+                quoted(&record.source),
+                quoted(tar)
             ),
-            format!("Then, in a clone, this must be refused as FENCED: {}", test_push::BY_HAND),
+            "Then prove it, with the project's URL:".to_owned(),
+            format!("  fence-hook doctor --state {} --url URL", quoted(self.state.root())),
         ]);
-        Ok(report(&self.changes, closing, &[]))
+        Ok(report(&self.changes, closing, &problems))
     }
 
     fn prepare_state(&mut self, settings: &str, record: &Record) -> anyhow::Result<()> {
@@ -147,7 +179,11 @@ impl Job<'_> {
             self.changes.make(format!("create {}", state.root().display()), || {
                 fs::create_dir_all(disk::parent_of(state.root()))?;
                 disk::create_folder(state.root())?;
-                if record.forge != Forge::Bare {
+                if record.forge == Forge::Bare {
+                    // Whoever may add objects must be able to raise marks.
+                    let objects = disk::parent_of(state.root()).join("objects").metadata()?;
+                    disk::take_after(&File::open(state.root())?, &objects, 0o2777)?;
+                } else {
                     fs::set_permissions(state.root(), Permissions::from_mode(0o750))?;
                 }
                 Ok(())
@@ -156,7 +192,7 @@ impl Job<'_> {
         if !self.changes.is_dry_run {
             // Only a new installation starts empty. Marks that have vanished stay an error.
             if known.is_none() {
-                if rustix::process::geteuid().is_root() {
+                if rustix::process::geteuid().is_root() && record.forge != Forge::Bare {
                     chown(state.root(), Some(account.uid), Some(account.gid))?;
                 }
                 Marks::create(&state.marks_root())?;
@@ -165,8 +201,9 @@ impl Job<'_> {
                 record.write(state)?;
             }
             Marks::open(&state.marks_root())?;
-            if record.forge == Forge::Bare {
-                bare::require_reachable_by_all(disk::parent_of(state.root()), &self.stub.program)?;
+            if let Some(problem) = checks::closed_program(&self.stub.program, self.server.pushers())
+            {
+                bail!("{problem}");
             }
             git::run(account.command(&self.stub.program).arg("--version")).with_context(|| {
                 format!(
@@ -202,15 +239,18 @@ impl Job<'_> {
 
     pub fn uninstall(&mut self, folders: &[HooksFolder]) -> anyhow::Result<()> {
         let clear = || with_progress("uninstalling", folders).try_for_each(HooksFolder::clear);
-        self.changes.make(format!("take the hook out of {}", described(folders)), clear)?;
+        if !folders.is_empty() {
+            self.changes.make(format!("take the hook out of {}", described(folders)), clear)?;
+        }
         self.server.deactivate(&mut self.changes)
     }
 
     fn summary(&self, settings: &Settings) -> Vec<String> {
         let mut lines = status::describe(&self.state, self.stub.forge, settings);
+        lines.extend(self.server.notes().iter().map(|note| format!("note: {note}")));
         // Not a failure: the issuer may simply be started next.
         lines.extend(
-            doctor::issuer_problems(settings).iter().map(|problem| format!("warning: {problem}")),
+            checks::issuer_problems(settings).iter().map(|problem| format!("warning: {problem}")),
         );
         lines
     }

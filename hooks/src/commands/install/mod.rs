@@ -11,6 +11,7 @@ use job::Job;
 use summary::report;
 
 use super::location::Location;
+use super::proof;
 use super::report::Report;
 use crate::forge::Forge;
 use crate::install::changes::Changes;
@@ -25,18 +26,22 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     /// Take the hook out and put earlier hooks back. Settings and marks are kept
-    #[arg(long, conflicts_with_all = ["ghes", "project_tar"])]
+    #[arg(long, conflicts_with_all = ["ghes", "project_tar", "url"])]
     uninstall: bool,
     /// The fence-hook that the server will run [default: this one]
     #[arg(long, value_name = "FILE")]
     program: Option<PathBuf>,
     #[command(flatten)]
+    proof: proof::Options,
+    #[command(flatten)]
     location: Location,
     /// GitHub Enterprise Server: write the chroot and the script to upload
-    #[arg(long, value_name = "OUT_DIR", group = "server", help_heading = "Server")]
+    #[arg(long, value_name = "OUT_DIR", help_heading = "Server")]
+    #[arg(group = "server", conflicts_with = "url")]
     ghes: Option<PathBuf>,
     /// With --gitlab: write a tar for `gitaly hooks set`, in place of the global hook
-    #[arg(long, value_name = "OUT.tar", requires = "gitlab", help_heading = "Server")]
+    #[arg(long, value_name = "OUT.tar", help_heading = "Server")]
+    #[arg(requires = "gitlab", conflicts_with = "url")]
     project_tar: Option<PathBuf>,
     #[command(flatten)]
     options: edit::Options,
@@ -76,9 +81,10 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     };
     let mut job = Job { server: server.as_ref(), state, stub, changes };
     if args.uninstall {
-        job.uninstall(&server.hooks_folders()?)?;
+        job.uninstall(&server.folders_to_clear()?)?;
+        let place = if forge == Forge::Gitlab { " on this host" } else { "" };
         let kept = format!(
-            "The fence is off. Its settings and marks stay in {}.",
+            "The fence is off{place}. Its settings and marks stay in {}.",
             job.state.root().display()
         );
         let again = (job.state.root() != server.default_state())
@@ -93,6 +99,6 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     let record = Record::new(forge, source, args.project_tar.is_some() && !is_global());
     match &args.project_tar {
         Some(tar) => job.for_one_project(&args.options, &record, tar),
-        None => job.install(&args.options, &record),
+        None => job.install(&args.options, &args.proof, &record),
     }
 }

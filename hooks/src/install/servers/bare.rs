@@ -1,7 +1,7 @@
 //! One repository with no forge: over SSH, `git http-backend` or a local path. Its state is in
 //! `fence/` inside it, so it moves, is copied and is backed up with it.
 
-use std::os::unix::fs::MetadataExt;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -11,12 +11,18 @@ use crate::git;
 use crate::install::account::Account;
 use crate::install::changes::Changes;
 use crate::install::hooks_folder::{HooksFolder, Layout};
-use crate::install::problem::Problem;
-use crate::install::push_options;
-use crate::install::server::Server;
-use crate::state::Repository;
+use crate::install::problem::{Problem, quoted};
+use crate::install::pushers::{self, Pushers};
+use crate::install::server::{Census, Server};
+use crate::install::test_push::{self, Answer};
+use crate::install::{configured_hooks, push_options};
+use crate::settings::Settings;
+use crate::state::{Repository, State};
 
 pub const STATE_FOLDER: &str = "fence";
+/// They change which settings git reads, in one shell only.
+const CONFIG_VARIABLES: [&str; 4] =
+    ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "XDG_CONFIG_HOME"];
 
 /// The git folder of a repository or of its work tree.
 pub fn git_dir_of(path: &Path) -> anyhow::Result<PathBuf> {
@@ -31,34 +37,55 @@ pub fn git_dir_of(path: &Path) -> anyhow::Result<PathBuf> {
     Ok(git_dir)
 }
 
-/// In a repository that a group shares, the hook runs as whoever pushes.
-pub fn require_reachable_by_all(git_dir: &Path, program: &Path) -> anyhow::Result<()> {
-    const SHARED: u32 = 0o2020;
-    let repository = git_dir.metadata()?;
-    if repository.mode() & SHARED != SHARED {
-        return Ok(());
-    }
-    for path in program.ancestors() {
-        let metadata = path.metadata()?;
-        let needed = if metadata.gid() == repository.gid() { 0o010 } else { 0o001 };
-        ensure!(
-            metadata.mode() & needed != 0,
-            "others push to this repository, and {} keeps them from running the hook; give a --prefix that they can reach",
-            path.display()
-        );
-    }
-    Ok(())
-}
-
 pub struct Bare {
     git_dir: PathBuf,
     account: Account,
+    pushers: Pushers,
 }
 
 impl Bare {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         let git_dir = git_dir_of(path)?;
-        Ok(Self { account: Account::owner_of(&git_dir)?, git_dir })
+        let (account, pushers) = (Account::owner_of(&git_dir)?, Pushers::of_repository(&git_dir)?);
+        Ok(Self { git_dir, account, pushers })
+    }
+
+    /// A push from this shell and one over SSH must find the same hooks.
+    fn configured_hooks_path(&self) -> anyhow::Result<Option<PathBuf>> {
+        let question = ["--type=path", "--get", "core.hooksPath"];
+        let configured = git::lookup_path(self.config().args(question))?;
+        let exported: Vec<(&str, OsString)> = CONFIG_VARIABLES
+            .into_iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?)))
+            .collect();
+        if !exported.is_empty() && self.account.uid == rustix::process::geteuid().as_raw() {
+            let names: Vec<&str> = exported.iter().map(|(name, _)| *name).collect();
+            ensure!(
+                configured == git::lookup_path(self.config().args(question).envs(exported))?,
+                "core.hooksPath depends on what this shell exports ({}), so there is no telling \
+                 which hooks a push will meet. Settle it in the repository: git --git-dir {} \
+                 config core.hooksPath hooks",
+                names.join(", "),
+                quoted(&self.git_dir)
+            );
+        }
+        Ok(configured)
+    }
+
+    /// In a shared repository, each pusher's git reads that pusher's own global settings.
+    fn hooks_path_of_one_user(&self) -> anyhow::Result<Option<Problem>> {
+        let in_scope = |scope: &str| {
+            git::lookup_path(self.config().args([scope, "--includes", "--get", "core.hooksPath"]))
+        };
+        if !self.pushers.is_a_group || in_scope("--local")?.is_some() {
+            return Ok(None);
+        }
+        let problem = "it is set in one user's own git settings, so others push past the hook";
+        let remedy = format!(
+            "Run `git --git-dir {} config core.hooksPath hooks`, then the installer again.",
+            quoted(&self.git_dir)
+        );
+        Ok(in_scope("--global")?.map(|_| Problem::new("core.hooksPath", problem, remedy)))
     }
 
     fn config(&self) -> std::process::Command {
@@ -73,13 +100,16 @@ impl Server for Bare {
         &self.account
     }
 
+    fn pushers(&self) -> Pushers {
+        self.pushers
+    }
+
     fn default_state(&self) -> PathBuf {
         self.git_dir.join(STATE_FOLDER)
     }
 
     fn hooks_folders(&self) -> anyhow::Result<Vec<HooksFolder>> {
-        let configured =
-            git::lookup_path(self.config().args(["--type=path", "--get", "core.hooksPath"]))?;
+        let configured = self.configured_hooks_path()?;
         // Receive hooks run in the git folder, so that is what a relative path starts from.
         let hooks = self.git_dir.join(configured.unwrap_or_else(|| "hooks".into()));
         let hooks = hooks.canonicalize().unwrap_or(hooks);
@@ -87,6 +117,26 @@ impl Server for Bare {
         let mut folder = HooksFolder::new(repository(&self.git_dir).name, hooks, Layout::Plain);
         folder.shared_by = Some(if is_shared { self.git_dir.clone() } else { ".".into() });
         Ok(vec![folder])
+    }
+
+    fn census(&self) -> anyhow::Result<Census> {
+        Ok(Census { count: 1, places: vec![self.git_dir.clone()] })
+    }
+
+    fn objection_to(&self, settings: &Settings) -> Option<Problem> {
+        let policy = settings.policy_for(&repository(&self.git_dir).name);
+        if !self.pushers.is_a_group || policy.issuer.is_none() {
+            return None;
+        }
+        let files = [policy.issuer_key_file, policy.issuer_ca_file];
+        files.iter().flatten().find_map(|file| {
+            let obstacle = self.pushers.obstacle(pushers::READ, file)?;
+            Some(Problem::new(
+                "settings",
+                format!("{} cannot read {}", self.pushers.described(), file.display()),
+                format!("The hook runs as whoever pushes, so open {} to them.", obstacle.display()),
+            ))
+        })
     }
 
     fn prepare(&self, changes: &mut Changes) -> anyhow::Result<()> {
@@ -113,14 +163,19 @@ impl Server for Bare {
     }
 
     fn problems(&self) -> anyhow::Result<Vec<Problem>> {
-        Ok(push_options::problem(&mut self.config())?.into_iter().collect())
+        let problems = [
+            push_options::problem(&mut self.config())?,
+            self.hooks_path_of_one_user()?,
+            configured_hooks::problem(&self.account, &mut self.config())?,
+        ];
+        Ok(problems.into_iter().flatten().collect())
     }
 
-    fn test_repository(&self, _scratch: &Path) -> anyhow::Result<PathBuf> {
-        Ok(self.git_dir.clone())
+    fn try_stale_token(&self, _scratch: &Path) -> anyhow::Result<Answer> {
+        test_push::with_git(&self.account, &self.git_dir)
     }
 
-    fn locate(&self, _repository: &Repository) -> Option<PathBuf> {
-        Some(self.git_dir.clone())
+    fn locate(&self, _state: &State, _repository: &Repository) -> anyhow::Result<Option<PathBuf>> {
+        Ok(Some(self.git_dir.clone()))
     }
 }

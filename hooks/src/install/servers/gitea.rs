@@ -6,26 +6,30 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 
-use super::gitea_ini::AppIni;
+use super::gitea_ini::{AppIni, GIT_SECTION};
 use crate::forge::gitea_has_id;
 use crate::git;
 use crate::install::account::Account;
 use crate::install::changes::Changes;
 use crate::install::hooks_folder::{DISPATCHED_FILE, HooksFolder, Layout};
 use crate::install::problem::Problem;
-use crate::install::push_options;
-use crate::install::server::Server;
-use crate::install::test_push;
-use crate::state::Repository;
+use crate::install::server::{Census, Server};
+use crate::install::test_push::{self, Answer};
+use crate::install::{configured_hooks, hooks_path, push_options};
+use crate::state::{Repository, State};
 
 const TEMPLATE_KEY: &str = "init.templateDir";
+const HOOKS_KEY: &str = "core.hooksPath";
+/// Where Gitea and Forgejo keep repositories unless told. Forgejo once used Gitea's name too.
+const DEFAULT_ROOTS: [&str; 2] = ["gitea-repositories", "forgejo-repositories"];
 
 pub struct Gitea {
     ini: AppIni,
     data: PathBuf,
-    root: PathBuf,
+    /// `ROOT`, or if that is not set, each folder that it may stand for.
+    roots: Vec<PathBuf>,
     /// The forge's git has a home of its own, with this file in it.
     gitconfig: PathBuf,
     account: Account,
@@ -34,16 +38,18 @@ pub struct Gitea {
 impl Gitea {
     pub fn open(file: &Path) -> anyhow::Result<Self> {
         let ini = AppIni::read(file)?;
-        let usual =
-            ini.path().ends_with("custom/conf/app.ini").then(|| ini.path().ancestors().nth(3));
-        let work =
-            ini.get("", "WORK_PATH").map(Path::new).or(usual.flatten()).unwrap_or(Path::new(""));
-        let data = work.join(ini.get("server", "APP_DATA_PATH").unwrap_or("data"));
-        let root =
-            ini.get("repository", "ROOT").map_or(data.join("gitea-repositories"), |r| work.join(r));
-        let home = data.join(ini.get("git", "HOME_PATH").unwrap_or("home"));
+        let mut work = PathBuf::from(ini.get("", "WORK_PATH")?.unwrap_or_default());
+        if work.as_os_str().is_empty() && ini.path().ends_with("custom/conf/app.ini") {
+            work.extend(ini.path().ancestors().nth(3));
+        }
+        let data = work.join(ini.get("server", "APP_DATA_PATH")?.as_deref().unwrap_or("data"));
+        let roots = match ini.get("repository", "ROOT")? {
+            Some(root) => vec![work.join(root)],
+            None => DEFAULT_ROOTS.map(|name| data.join(name)).into(),
+        };
+        let home = data.join(ini.get("git", "HOME_PATH")?.as_deref().unwrap_or("home"));
         ensure!(
-            data.is_absolute() && root.is_absolute(),
+            data.is_absolute() && roots.iter().all(|root| root.is_absolute()),
             "{} does not say where the forge keeps its data; set WORK_PATH at its top",
             file.display()
         );
@@ -54,8 +60,30 @@ impl Gitea {
              inside the container)",
             gitconfig.display()
         );
-        let account = Account { home: Some(home), ..Account::owner_of(&gitconfig)? };
-        Ok(Self { ini, data, root, gitconfig, account })
+        let git = ini.get("git", "PATH")?.as_deref().unwrap_or("git").into();
+        let account = Account { home: Some(home), git, ..Account::owner_of(&gitconfig)? };
+        Ok(Self { ini, data, roots, gitconfig, account })
+    }
+
+    /// The folder of the repositories. One that is missing may be a wrong guess or a missing volume.
+    fn root(&self) -> anyhow::Result<&Path> {
+        let present: Vec<&PathBuf> = self.roots.iter().filter(|root| root.is_dir()).collect();
+        let names: Vec<String> = self.roots.iter().map(|root| root.display().to_string()).collect();
+        match present.as_slice() {
+            [root] => Ok(root),
+            [] => bail!(
+                "cannot find the forge's repositories: there is no folder {}. If the forge has none \
+                 yet, create one first. Otherwise, set ROOT under [repository] in {} to their folder",
+                names.join(" or "),
+                self.ini.path().display()
+            ),
+            _ => bail!(
+                "cannot tell whether the forge uses {}; set ROOT under [repository] in {} to the \
+                 one that it does",
+                names.join(" or "),
+                self.ini.path().display()
+            ),
+        }
     }
 
     fn config(&self) -> Command {
@@ -69,7 +97,18 @@ impl Gitea {
     }
 
     fn central_hooks(&self) -> anyhow::Result<Option<PathBuf>> {
-        self.configured_path("core.hooksPath")
+        let hooks = self.configured_path(HOOKS_KEY)?;
+        ensure!(
+            hooks.as_ref().is_none_or(|hooks| hooks.is_absolute()),
+            "{HOOKS_KEY} in {} is relative, so it names no one folder; make it absolute",
+            self.gitconfig.display()
+        );
+        ensure!(
+            hooks.is_some() || self.ini.get(GIT_SECTION, HOOKS_KEY)?.is_none(),
+            "{} sets {HOOKS_KEY}, which the forge has not taken up yet; restart the forge first",
+            self.ini.path().display()
+        );
+        Ok(hooks)
     }
 
     fn own_template(&self) -> PathBuf {
@@ -78,7 +117,7 @@ impl Gitea {
 
     /// An admin's own template is used, not replaced.
     fn template(&self) -> anyhow::Result<PathBuf> {
-        let theirs = self.ini.template().map(PathBuf::from).or(self.configured_path(TEMPLATE_KEY)?);
+        let theirs = self.ini.template()?.or(self.configured_path(TEMPLATE_KEY)?);
         Ok(theirs.unwrap_or_else(|| self.own_template()))
     }
 
@@ -90,12 +129,25 @@ impl Gitea {
             });
             entries.with_context(|| format!("cannot list {}", folder.display()))
         };
+        // What cannot be looked at, such as a link to a missing volume, may hide repositories.
+        let is_folder = |path: &Path| {
+            let metadata = path.metadata().map(|metadata| metadata.is_dir());
+            metadata.with_context(|| format!("cannot look into {}", path.display()))
+        };
+        let root = self.root()?;
         let mut found: Vec<(String, PathBuf)> = Vec::new();
-        let owners = if self.root.exists() { list(&self.root)? } else { Vec::new() };
-        for owner in owners.iter().filter(|owner| owner.is_dir()) {
-            for git_dir in list(owner)?.into_iter().filter(|path| path.join("HEAD").is_file()) {
-                let relative = git_dir.strip_prefix(&self.root)?.to_string_lossy().into_owned();
-                found.extend(relative.strip_suffix(".git").map(|name| (name.to_owned(), git_dir)));
+        for owner in list(root)? {
+            if owner.ends_with("lost+found") || !is_folder(&owner)? {
+                continue;
+            }
+            for git_dir in list(&owner)? {
+                let relative = git_dir.strip_prefix(root)?.to_string_lossy().into_owned();
+                if let Some(name) = relative.strip_suffix(".git")
+                    && is_folder(&git_dir)?
+                    && !matches!(git_dir.join("HEAD").try_exists(), Ok(false))
+                {
+                    found.push((name.to_owned(), git_dir));
+                }
             }
         }
         found.sort();
@@ -143,6 +195,10 @@ impl Server for Gitea {
         Ok([self.template_folder()?].into_iter().chain(self.repository_folders()?).collect())
     }
 
+    fn census(&self) -> anyhow::Result<Census> {
+        Ok(Census { count: self.repositories()?.len(), places: vec![self.root()?.to_owned()] })
+    }
+
     fn activate(&self, changes: &mut Changes) -> anyhow::Result<()> {
         if self.central_hooks()?.is_some() {
             return self.clear_repositories(changes);
@@ -153,7 +209,7 @@ impl Server for Gitea {
             let set = || git::run(self.config().arg(TEMPLATE_KEY).arg(&template)).map(drop);
             changes.make(format!("set {TEMPLATE_KEY} in {}", self.gitconfig.display()), set)?;
         }
-        if self.ini.template().is_none() {
+        if self.ini.template()?.is_none() {
             let description = format!("set {TEMPLATE_KEY} in {}", self.ini.path().display());
             changes.make(description, || self.ini.add_template(&template))?;
         }
@@ -166,7 +222,7 @@ impl Server for Gitea {
             let unset = || git::run(self.config().args(["--unset-all", TEMPLATE_KEY])).map(drop);
             changes.make(format!("unset {TEMPLATE_KEY} in {}", self.gitconfig.display()), unset)?;
         }
-        if self.ini.template().map(PathBuf::from) == Some(self.own_template()) {
+        if self.ini.template()? == Some(self.own_template()) {
             let description = format!("unset {TEMPLATE_KEY} in {}", self.ini.path().display());
             changes.make(description, || self.ini.remove_template())?;
         }
@@ -176,36 +232,33 @@ impl Server for Gitea {
     fn problems(&self) -> anyhow::Result<Vec<Problem>> {
         let mut problems: Vec<Problem> =
             push_options::problem(&mut self.config())?.into_iter().collect();
-        if self.central_hooks()?.is_none() && self.configured_path(TEMPLATE_KEY)?.is_none() {
-            problems
-                .push(Problem::reinstall("new repositories", format!("{TEMPLATE_KEY} is not set")));
+        problems.extend(configured_hooks::problem(&self.account, &mut self.config())?);
+        let template = self.template()?;
+        if self.central_hooks()?.is_none()
+            && self.configured_path(TEMPLATE_KEY)?.as_ref() != Some(&template)
+        {
+            let problem = format!("{TEMPLATE_KEY} is not set to {}", template.display());
+            problems.push(Problem::reinstall("new repositories", problem));
         }
         for (name, git_dir) in self.repositories()? {
-            let config = std::fs::read_to_string(git_dir.join("config")).unwrap_or_default();
-            if config.lines().any(|line| line.trim_start().to_lowercase().starts_with("hookspath"))
-            {
-                problems.push(Problem::new(
-                    name,
-                    "its own core.hooksPath sends git past the forge's hooks and ours",
-                    format!("Remove core.hooksPath from {}.", git_dir.join("config").display()),
-                ));
-            }
+            problems.extend(hooks_path::problem(&name, &git_dir));
         }
         Ok(problems)
     }
 
-    fn test_repository(&self, scratch: &Path) -> anyhow::Result<PathBuf> {
-        match self.repositories()?.into_iter().next() {
-            Some((_, git_dir)) => Ok(git_dir),
+    fn try_stale_token(&self, scratch: &Path) -> anyhow::Result<Answer> {
+        let git_dir = match self.repositories()?.into_iter().next() {
+            Some((_, git_dir)) => git_dir,
             None => {
                 let hooks = self.central_hooks()?.unwrap_or(self.template()?.join("hooks"));
-                test_push::repository_running(&self.account, scratch, &hooks.join(DISPATCHED_FILE))
+                test_push::repository_running(&self.account, scratch, &hooks.join(DISPATCHED_FILE))?
             }
-        }
+        };
+        test_push::with_git(&self.account, &git_dir)
     }
 
-    fn locate(&self, repository: &Repository) -> Option<PathBuf> {
-        Some(self.root.join(format!("{}.git", repository.name)))
-            .filter(|path| gitea_has_id(path, repository))
+    fn locate(&self, _state: &State, repository: &Repository) -> anyhow::Result<Option<PathBuf>> {
+        let git_dir = self.root()?.join(format!("{}.git", repository.name));
+        Ok(gitea_has_id(&git_dir, repository).then_some(git_dir))
     }
 }

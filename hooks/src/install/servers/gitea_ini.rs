@@ -1,14 +1,17 @@
-//! Gitea's `app.ini`. We read five keys and add one, and leave every other byte alone: a general
+//! Gitea's `app.ini`. We read a few keys and add one, and leave every other byte alone: a general
 //! INI library would have to understand the whole of Gitea's dialect to write the file back.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use fence_common::disk;
 
-const TEMPLATE_SECTION: &str = "git.config";
+/// The section that the forge copies into its git's settings when it starts.
+pub const GIT_SECTION: &str = "git.config";
 const TEMPLATE_KEY: &str = "init.templateDir";
+/// How many `%(KEY)s` in one value are replaced, so that a circle of them ends.
+const REFERENCES: usize = 99;
 
 pub struct AppIni {
     path: PathBuf,
@@ -17,7 +20,7 @@ pub struct AppIni {
 
 /// A `KEY = value` line, without quotes or a trailing comment.
 fn entry(line: &str) -> Option<(&str, &str)> {
-    let (key, value) = line.split_once('=')?;
+    let (key, value) = line.split_once(['=', ':'])?;
     let value = value.trim();
     let quoted = ["\"\"\"", "\"", "`", "'"]
         .into_iter()
@@ -35,8 +38,29 @@ impl AppIni {
         &self.path
     }
 
-    /// The last value of `key`. The section before any heading is "".
-    pub fn get(&self, section: &str, key: &str) -> Option<&str> {
+    /// The value of `key`, with each `%(KEY)s` in it replaced by that key of the same section, or
+    /// else of the section before any heading, whose name is "".
+    pub fn get(&self, section: &str, key: &str) -> anyhow::Result<Option<String>> {
+        let Some(mut value) = self.written(section, key).map(str::to_owned) else {
+            return Ok(None);
+        };
+        for _ in 0..REFERENCES {
+            let Some((before, rest)) = value.split_once("%(") else { return Ok(Some(value)) };
+            let Some((name, after)) = rest.split_once(")s") else { return Ok(Some(value)) };
+            let nearby = if name == key { None } else { self.written(section, name) };
+            let Some(meaning) = nearby.or_else(|| self.written("", name)) else {
+                bail!(
+                    "{key} in {} refers to {name}, which the file does not set; write the value out",
+                    self.path.display()
+                );
+            };
+            value = format!("{before}{meaning}{after}");
+        }
+        bail!("{key} in {} refers to itself; write the value out", self.path.display())
+    }
+
+    /// The last value of `key`. The forge heeds letter case in its own keys, and git does not.
+    fn written(&self, section: &str, key: &str) -> Option<&str> {
         let mut current = "";
         let mut found: Option<&str> = None;
         for line in self.text.lines().map(str::trim) {
@@ -44,7 +68,7 @@ impl AppIni {
                 current = if name == "DEFAULT" { "" } else { name };
             } else if let Some((name, value)) = entry(line)
                 && current == section
-                && name.eq_ignore_ascii_case(key)
+                && (name == key || section == GIT_SECTION && name.eq_ignore_ascii_case(key))
             {
                 found = Some(value);
             }
@@ -52,13 +76,13 @@ impl AppIni {
         found.filter(|value| !value.is_empty())
     }
 
-    pub fn template(&self) -> Option<&str> {
-        self.get(TEMPLATE_SECTION, TEMPLATE_KEY)
+    pub fn template(&self) -> anyhow::Result<Option<PathBuf>> {
+        Ok(self.get(GIT_SECTION, TEMPLATE_KEY)?.map(PathBuf::from))
     }
 
     /// Gitea merges sections of one name, so appending works even if there is one already.
     pub fn add_template(&self, folder: &Path) -> anyhow::Result<()> {
-        let lines = format!("\n[{TEMPLATE_SECTION}]\n{TEMPLATE_KEY} = `{}`\n", folder.display());
+        let lines = format!("\n[{GIT_SECTION}]\n{TEMPLATE_KEY} = `{}`\n", folder.display());
         let file = std::fs::OpenOptions::new().append(true).open(&self.path);
         file.and_then(|mut file| file.write_all(lines.as_bytes())).with_context(|| {
             format!(
@@ -71,7 +95,7 @@ impl AppIni {
     pub fn remove_template(&self) -> anyhow::Result<()> {
         let is_ours = |line: &&str| entry(line).is_some_and(|(key, _)| key == TEMPLATE_KEY);
         let rest: String = self.text.split_inclusive('\n').filter(|line| !is_ours(line)).collect();
-        let rest = rest.strip_suffix(&format!("\n[{TEMPLATE_SECTION}]\n")).unwrap_or(&rest);
+        let rest = rest.strip_suffix(&format!("\n[{GIT_SECTION}]\n")).unwrap_or(&rest);
         Ok(disk::replace_after(&self.path, rest.as_bytes(), &self.path.metadata()?, 0o777)?)
     }
 }
@@ -85,9 +109,20 @@ mod tests {
         let text = "WORK_PATH = /a ; home\r\n;ROOT = /no\n[repository]\n; ROOT = /no\nROOT=`/b#c`\n\
                     [server]\nAPP_DATA_PATH = ; data\n[git]\nHOME_PATH = \"/d e\"\n";
         let ini = AppIni { path: PathBuf::new(), text: text.into() };
-        assert_eq!(ini.get("", "WORK_PATH"), Some("/a"));
-        assert_eq!(ini.get("repository", "ROOT"), Some("/b#c"));
-        assert_eq!(ini.get("server", "APP_DATA_PATH"), None);
-        assert_eq!(ini.get("git", "HOME_PATH"), Some("/d e"));
+        let get = |section, key| ini.get(section, key).unwrap();
+        assert_eq!(get("", "WORK_PATH").unwrap(), "/a");
+        assert_eq!(get("repository", "ROOT").unwrap(), "/b#c");
+        assert_eq!(get("server", "APP_DATA_PATH"), None);
+        assert_eq!(get("git", "HOME_PATH").unwrap(), "/d e");
+    }
+
+    #[test]
+    fn references_are_followed_or_named() {
+        let text = "TOP = /a\nB = no\n[x]\nB: %(TOP)s/b\nC = %(B)s/c\nc = no\nD = %(GONE)s\n\
+                    E = %(F)s\nF = %(E)s\n";
+        let ini = AppIni { path: PathBuf::new(), text: text.into() };
+        assert_eq!(ini.get("x", "C").unwrap().unwrap(), "/a/b/c");
+        assert!(ini.get("x", "D").unwrap_err().to_string().contains("refers to GONE"));
+        assert!(ini.get("x", "E").is_err());
     }
 }

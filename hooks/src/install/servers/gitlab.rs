@@ -4,68 +4,81 @@
 //! up extra files in one. So marks are kept outside, under `GL_REPOSITORY`, which lasts through
 //! renames and transfers.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use fence_common::disk;
-use serde::Deserialize;
-use sha2::{Digest, Sha256};
 
+use super::gitaly_config::Config;
+use super::gitaly_storage;
+use crate::forge::GITALY_CLUSTER_FOLDER;
 use crate::install::account::Account;
 use crate::install::archive;
-use crate::install::hooks_folder::{GITALY_FILE, HooksFolder, Layout};
-use crate::install::problem::Problem;
-use crate::install::server::Server;
-use crate::install::test_push;
-use crate::slots::stub::Stub;
-use crate::state::Repository;
+use crate::install::hooks_folder::{HooksFolder, Layout};
+use crate::install::problem::{Problem, quoted};
+use crate::install::server::{Census, Server};
+use crate::install::test_push::{self, Answer};
+use crate::settings::{MarksMode, Settings};
+use crate::slots::stub::{GITALY_NAME, Slot, Stub, is_runnable};
+use crate::state::{Repository, State};
 
 pub const DEFAULT_CONFIG: &str = "/var/opt/gitlab/gitaly/config.toml";
-
-/// The part of Gitaly's configuration that concerns us.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Config {
-    hooks: Hooks,
-    storage: Vec<Storage>,
-}
-
-#[derive(Default, Deserialize)]
-struct Hooks {
-    custom_hooks_dir: Option<PathBuf>,
-}
-
-#[derive(Deserialize)]
-struct Storage {
-    path: PathBuf,
-}
+/// The folder of a single project's hooks, within its repository.
+const PROJECT_HOOKS: &str = "custom_hooks";
 
 pub struct Gitlab {
     file: PathBuf,
     config: Config,
     account: Account,
+    /// Searching a large storage takes a while, so it is done once.
+    repositories: OnceCell<Vec<PathBuf>>,
 }
 
 impl Gitlab {
     pub fn open(file: &Path) -> anyhow::Result<Self> {
-        let text = disk::read_text(file).map_err(anyhow::Error::msg).context(
-            "run this on the Gitaly host, and give --gitlab the path of Gitaly's config.toml",
-        )?;
-        // Not the parser's full report: that quotes a line, and the file holds Gitaly's token.
-        let config: Config = toml::from_str(&text).map_err(|error| {
-            anyhow::anyhow!("{} is not Gitaly's configuration: {}", file.display(), error.message())
-        })?;
+        let config = Config::read(file)?;
         let storage = config.storage.iter().map(|s| s.path.as_path()).find(|path| path.exists());
         let storage = storage.with_context(|| {
             format!("{} names no [[storage]] that exists on this host", file.display())
         })?;
-        Ok(Self { account: Account::owner_of(storage)?, file: file.to_owned(), config })
+        let account = Account { git: config.git(), ..Account::owner_of(storage)? };
+        Ok(Self { account, file: file.to_owned(), config, repositories: OnceCell::new() })
     }
 
-    fn hooks_folder(&self) -> anyhow::Result<&Path> {
-        let configured = self.config.hooks.custom_hooks_dir.as_deref();
-        if let Some(folder) = configured.filter(|folder| !folder.as_os_str().is_empty()) {
-            return Ok(folder);
+    fn storages(&self) -> impl Iterator<Item = &Path> {
+        self.config.storage.iter().map(|storage| storage.path.as_path())
+    }
+
+    fn repositories(&self) -> anyhow::Result<&[PathBuf]> {
+        if let Some(found) = self.repositories.get() {
+            return Ok(found);
+        }
+        let mut found: Vec<PathBuf> = Vec::new();
+        for storage in self.storages() {
+            found.extend(gitaly_storage::repositories(storage)?);
+        }
+        Ok(self.repositories.get_or_init(|| found))
+    }
+
+    /// Praefect makes this folder with a node's first repository.
+    fn is_in_a_cluster(&self) -> bool {
+        self.storages().any(|storage| storage.join(GITALY_CLUSTER_FOLDER).exists())
+    }
+
+    fn global_hooks_dir(&self) -> Option<PathBuf> {
+        self.config.custom_hooks_dir().or_else(|| self.config.default_hooks_dir())
+    }
+
+    fn global_hooks(&self) -> anyhow::Result<HooksFolder> {
+        if let Some(folder) = self.global_hooks_dir() {
+            ensure!(
+                folder.is_absolute(),
+                "the global hooks' folder in {} is relative, so it depends on where Gitaly was \
+                 started; make custom_hooks_dir absolute",
+                self.file.display()
+            );
+            return Ok(HooksFolder::new("every project", folder, Layout::Gitaly));
         }
         let usual = disk::parent_of(&self.file).join("custom_hooks");
         bail!(
@@ -85,6 +98,71 @@ impl Gitlab {
             usual = usual.display(),
         )
     }
+
+    /// Other people's hooks that Gitaly runs in `slot` after the last of ours.
+    fn hooks_after_ours(&self, slot: Slot) -> anyhow::Result<Vec<PathBuf>> {
+        let global = self.global_hooks_dir().map(|folder| hooks_in(&folder, slot));
+        let global = global.unwrap_or_default();
+        let is_ours = |hook: &PathBuf| hook.ends_with(GITALY_NAME);
+        let after_ours =
+            |hooks: Vec<PathBuf>| hooks.into_iter().skip_while(|h| !is_ours(h)).skip(1);
+        let mut later: Vec<PathBuf> = after_ours(global.clone()).collect();
+        // A project's hooks run before the global ones.
+        for project in self.project_folders()? {
+            later.extend(after_ours([hooks_in(&project.hooks, slot), global.clone()].concat()));
+        }
+        later.retain(|hook| !is_ours(hook));
+        later.sort();
+        later.dedup();
+        Ok(later)
+    }
+
+    fn note_on_the_default_folder(&self) -> Option<String> {
+        let default = self.config.default_hooks_dir()?;
+        let Some(custom) = self.config.custom_hooks_dir() else {
+            let is_used = default.join(Slot::PreReceive.in_gitaly()).exists();
+            return is_used.then(|| {
+                format!(
+                    "custom_hooks_dir is not set, so the hook is in Gitaly's default folder, which \
+                     a new container or GitLab package may replace. To move it, first copy all of \
+                     {} to the new folder: setting custom_hooks_dir turns off every hook left behind.",
+                    default.display()
+                )
+            });
+        };
+        let hooks =
+            ["pre-receive.d", "update.d", "post-receive.d"].into_iter().flat_map(|folder| {
+                runnable_in(&default.join(folder))
+                    .into_iter()
+                    .filter(|hook| !hook.ends_with(GITALY_NAME))
+            });
+        let was_copied = |hook: &PathBuf| {
+            hook.strip_prefix(&default).is_ok_and(|name| custom.join(name).exists())
+        };
+        let left: Vec<String> =
+            hooks.filter(|hook| !was_copied(hook)).map(|h| quoted(&h)).collect();
+        (!left.is_empty()).then(|| {
+            format!(
+                "Gitaly does not run {}, because custom_hooks_dir is set. Copy what you still \
+                 need to the same place in {}.",
+                left.join(", "),
+                custom.display()
+            )
+        })
+    }
+}
+
+/// What Gitaly runs in one slot of a folder of custom hooks, in its order.
+fn hooks_in(folder: &Path, slot: Slot) -> Vec<PathBuf> {
+    runnable_in(disk::parent_of(&folder.join(slot.in_gitaly())))
+}
+
+fn runnable_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut hooks: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+    hooks.retain(|hook| is_runnable(hook) && !hook.to_string_lossy().ends_with('~'));
+    hooks.sort();
+    hooks
 }
 
 impl Server for Gitlab {
@@ -97,37 +175,102 @@ impl Server for Gitlab {
     }
 
     fn hooks_folders(&self) -> anyhow::Result<Vec<HooksFolder>> {
-        Ok(vec![HooksFolder::new("every project", self.hooks_folder()?.to_owned(), Layout::Gitaly)])
+        Ok(vec![self.global_hooks()?])
+    }
+
+    fn project_folders(&self) -> anyhow::Result<Vec<HooksFolder>> {
+        let folder = |git_dir: &PathBuf| {
+            HooksFolder::new(git_dir.to_string_lossy(), git_dir.join(PROJECT_HOOKS), Layout::Gitaly)
+        };
+        let folders = self.repositories()?.iter().map(folder);
+        Ok(folders.filter(|folder| folder.installed().is_some()).collect())
+    }
+
+    /// Gitaly may still use its default folder, if it has not been restarted.
+    fn folders_to_clear(&self) -> anyhow::Result<Vec<HooksFolder>> {
+        let global =
+            self.config.custom_hooks_dir().into_iter().chain(self.config.default_hooks_dir());
+        let global = global.map(|folder| HooksFolder::new("every project", folder, Layout::Gitaly));
+        let installed = global.filter(|folder| folder.installed().is_some());
+        Ok(installed.chain(self.project_folders()?).collect())
+    }
+
+    fn census(&self) -> anyhow::Result<Census> {
+        let places = self.storages().map(Path::to_owned).collect();
+        Ok(Census { count: self.repositories()?.len(), places })
+    }
+
+    fn objection_to(&self, settings: &Settings) -> Option<Problem> {
+        let keeps_marks =
+            settings.all_policies().any(|policy| policy.enabled && policy.marks == MarksMode::File);
+        (keeps_marks && self.is_in_a_cluster()).then(|| {
+            Problem::new(
+                "Gitaly Cluster",
+                "this host is one of its nodes, and marks that are kept here would be lost in a \
+                 failover",
+                "Install on every node with --marks none and --issuer, and say what needs a token \
+                 with --guard-ref or --guard-path.",
+            )
+        })
     }
 
     fn problems(&self) -> anyhow::Result<Vec<Problem>> {
-        Ok(Vec::new())
-    }
-
-    fn test_repository(&self, scratch: &Path) -> anyhow::Result<PathBuf> {
-        test_push::repository_running(
-            &self.account,
-            scratch,
-            &self.hooks_folder()?.join(GITALY_FILE),
-        )
-    }
-
-    /// Projects and their wikis are stored under a hash of the project's id.
-    fn locate(&self, repository: &Repository) -> Option<PathBuf> {
-        let (suffix, number) = match repository.id.as_deref()?.split_once('-')? {
-            ("project", number) => ("git", number),
-            ("wiki", number) => ("wiki.git", number),
-            _ => return None,
+        let problem = |hook: PathBuf| {
+            Problem::new(
+                hook.to_string_lossy(),
+                "it runs after our update hook, so a push that it refuses has already raised marks",
+                format!(
+                    "Give it a name that sorts before {GITALY_NAME}. If it is a global hook and \
+                     ours is a project's, fence every project instead: run --uninstall, and \
+                     install without --project-tar."
+                ),
+            )
         };
-        let hash = hex::encode(Sha256::digest(number));
-        let relative = format!("@hashed/{}/{}/{hash}.{suffix}", &hash[..2], &hash[2..4]);
-        self.config.storage.iter().map(|s| s.path.join(&relative)).find(|path| path.is_dir())
+        Ok(self.hooks_after_ours(Slot::Update)?.into_iter().map(problem).collect())
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let later = self.hooks_after_ours(Slot::PreReceive).unwrap_or_default().into_iter();
+        let later = later.map(|hook| {
+            format!(
+                "{} runs after our pre-receive hook. Its refusals raise no mark, but the log \
+                 shows those pushes as passed.",
+                hook.display()
+            )
+        });
+        let cluster = self.is_in_a_cluster().then(|| {
+            "This host is one node of a Gitaly Cluster. Each of the others needs the same install."
+                .to_owned()
+        });
+        later.chain(self.note_on_the_default_folder()).chain(cluster).collect()
+    }
+
+    fn try_stale_token(&self, scratch: &Path) -> anyhow::Result<Answer> {
+        let folders = self.global_hooks().into_iter().chain(self.project_folders()?);
+        let installed = folders.into_iter().find(|folder| folder.installed().is_some());
+        let folder = installed.context("the hook is in none of Gitaly's folders")?;
+        test_push::as_gitaly(&self.account, scratch, &folder.hooks)
+    }
+
+    fn locate(&self, state: &State, repository: &Repository) -> anyhow::Result<Option<PathBuf>> {
+        let relative = gitaly_storage::relative_path(state, repository)?;
+        let mut places = self.storages().map(|storage| storage.join(&relative));
+        if let Some(git_dir) = places.find(|git_dir| git_dir.is_dir()) {
+            return Ok(Some(git_dir));
+        }
+        ensure!(!self.is_in_a_cluster(), "in a Gitaly Cluster, only Praefect knows where it lies");
+        // This fails if a storage is missing or closed to us.
+        self.repositories()?;
+        Ok(None)
     }
 }
 
 /// What `gitaly hooks set` takes to fence one project.
-pub fn project_tar(stub: &Stub) -> anyhow::Result<Vec<u8>> {
+pub fn project_tar(model: &Stub) -> anyhow::Result<Vec<u8>> {
     let mut archive = archive::Archive::default();
-    archive.add(&Path::new("custom_hooks").join(GITALY_FILE), stub.render()?.into_bytes(), 0o755);
+    for slot in [Slot::PreReceive, Slot::Update] {
+        let content = Stub { slot, ..model.clone() }.render()?.into_bytes();
+        archive.add(&Path::new(PROJECT_HOOKS).join(slot.in_gitaly()), content, 0o755);
+    }
     archive.into_tar()
 }

@@ -3,17 +3,18 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 
 use crate::git;
 use crate::install::account::Account;
 use crate::install::changes::Changes;
 use crate::install::hooks_folder::{HooksFolder, Layout};
 use crate::install::problem::Problem;
-use crate::install::push_options;
-use crate::install::server::Server;
+use crate::install::server::{Census, Server};
+use crate::install::test_push::{self, Answer};
+use crate::install::{configured_hooks, hooks_path, push_options};
 use crate::slots::stub::{Slot, is_runnable_stub};
-use crate::state::Repository;
+use crate::state::{Repository, State};
 
 pub struct Gitolite {
     home: PathBuf,
@@ -47,6 +48,7 @@ impl Gitolite {
     }
 
     fn names(&self) -> anyhow::Result<Vec<String>> {
+        ensure!(self.base.is_dir(), "gitolite's repositories are not in {}", self.base.display());
         let listed = git::run(self.account.command("gitolite").arg("list-phy-repos"))?;
         Ok(String::from_utf8_lossy(&listed).lines().map(str::to_owned).collect())
     }
@@ -58,7 +60,7 @@ impl Gitolite {
     /// Every repository's file in each of our two slots, and whether it links to the common one.
     fn slots(&self) -> anyhow::Result<Vec<(String, PathBuf, bool)>> {
         let slots_of = |name: String| {
-            Slot::ALL.map(|slot| {
+            Slot::OF_GIT.map(|slot| {
                 let path = self.git_dir(&name).join("hooks").join(slot.name());
                 let is_common =
                     path.read_link().is_ok_and(|to| to == self.common_hooks.join(slot.name()));
@@ -80,6 +82,10 @@ impl Server for Gitolite {
 
     fn hooks_folders(&self) -> anyhow::Result<Vec<HooksFolder>> {
         Ok(vec![HooksFolder::new("every repository", self.common_hooks.clone(), Layout::Plain)])
+    }
+
+    fn census(&self) -> anyhow::Result<Census> {
+        Ok(Census { count: self.names()?.len(), places: vec![self.base.clone()] })
     }
 
     fn prepare(&self, changes: &mut Changes) -> anyhow::Result<()> {
@@ -118,14 +124,23 @@ impl Server for Gitolite {
         let uncovered = uncovered.map(|(name, path, _)| {
             Problem::reinstall(name, format!("{} is not our hook", path.display()))
         });
-        Ok(push_options::problem(&mut self.config())?.into_iter().chain(uncovered).collect())
+        let mut problems: Vec<Problem> = uncovered.collect();
+        problems.extend(push_options::problem(&mut self.config())?);
+        problems.extend(configured_hooks::problem(&self.account, &mut self.config())?);
+        for name in self.names()? {
+            problems.extend(hooks_path::problem(&name, &self.git_dir(&name)));
+        }
+        Ok(problems)
     }
 
-    fn test_repository(&self, _scratch: &Path) -> anyhow::Result<PathBuf> {
-        Ok(self.git_dir(self.names()?.first().context("gitolite has no repository yet")?))
+    fn try_stale_token(&self, _scratch: &Path) -> anyhow::Result<Answer> {
+        let git_dir =
+            self.git_dir(self.names()?.first().context("gitolite has no repository yet")?);
+        test_push::with_git(&self.account, &git_dir)
     }
 
-    fn locate(&self, repository: &Repository) -> Option<PathBuf> {
-        Some(self.git_dir(&repository.name)).filter(|path| path.is_dir())
+    fn locate(&self, _state: &State, repository: &Repository) -> anyhow::Result<Option<PathBuf>> {
+        ensure!(self.base.is_dir(), "{} does not exist", self.base.display());
+        Ok(Some(self.git_dir(&repository.name)).filter(|path| path.is_dir()))
     }
 }

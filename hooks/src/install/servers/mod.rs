@@ -3,6 +3,8 @@
 pub mod bare;
 pub mod ghes;
 mod ghes_names;
+mod gitaly_config;
+mod gitaly_storage;
 mod gitea;
 mod gitea_ini;
 pub mod gitlab;

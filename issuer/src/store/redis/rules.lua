@@ -371,7 +371,9 @@ end
 function ops.check(op, scopes)
   local floor, marked = given(op.floor), given(op.marked)
   local record, refused, is_unknown = find(op.grant.token, op.grant.proof_hash, scopes)
-  if is_unknown then
+  -- `fence-hook doctor` asks about the last token there is, with nothing to write.
+  local is_a_self_test = op.grant.token == 2 ^ 53 - 1 and #op.writes == 0
+  if is_unknown and not is_a_self_test then
     local new = event('check')
     local scope = (get(op.grant.token) or marked or {}).scope
     new.token, new.outcome, new.scope = op.grant.token, 'fenced', in_reach(scopes, scope) and scope or nil

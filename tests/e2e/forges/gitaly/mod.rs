@@ -1,8 +1,11 @@
 //! The hook under real Gitaly, Praefect and gitlab-shell. Only Rails is a stand-in.
 
 mod cluster;
+mod install;
+mod order;
 mod pushes;
 mod repositories;
+mod stalls;
 mod web;
 
 use fence_tests::Clone;

@@ -11,7 +11,7 @@ fn each_kind_of_repository_has_marks_of_its_own() {
     let kinds = [
         Repository::project(7, "acme/shop"),
         Repository::wiki(7, "acme/shop"),
-        Repository::designs(7, 7, "acme/shop"),
+        Repository::designs(3, 7, "acme/shop"),
         Repository::group_wiki(7, "acme"),
         Repository::snippet(7),
     ];
@@ -23,7 +23,11 @@ fn each_kind_of_repository_has_marks_of_its_own() {
         clone.write(token - 1, "main").refused("FENCED");
         let mark = format!("{}  refs/heads/main  token {token}", repository.path);
         gitlab.node().admin("status", &[]).says(&mark);
+        clone.write(token, "gone").ok();
+        clone.push(token, &[":gone"]).ok();
     }
+    let pruned = gitlab.node().admin("prune", &["--older-than", "0s", "--missing-repositories"]);
+    pruned.says("Forgot 5 marks").omits("refs/heads/main").omits("skipped");
 }
 
 #[test]
@@ -53,7 +57,10 @@ fn gitaly_hooks_set_fences_one_project() {
     let gitlab = Gitlab::start();
     let (project, a) = shop(&gitlab);
     gitlab.node().install(&["--project-tar", "hooks.tar"]).says("gitaly hooks set").ok();
+    gitlab.node().admin("doctor", &[]).fails("none on this host has the hook");
     gitlab.node().set_hooks(&project, "hooks.tar").ok();
+    let doctor = |of| gitlab.node().admin("doctor", &["--url", &gitlab.url("maria", of)]);
+    doctor(&project).says("1 repository in").says("Proved").ok();
     a.write(34, "x").ok();
     a.write(33, "x").refused("FENCED");
 
@@ -61,4 +68,8 @@ fn gitaly_hooks_set_fences_one_project() {
     let other = gitlab.clone_as("agent-a", &blog, "blog");
     other.write(34, "x").ok();
     other.write(33, "x").ok();
+    doctor(&blog).fails("went through");
+
+    gitlab.node().install(&["--uninstall"]).says("The fence is off").ok();
+    a.write(33, "x").omits("git-fence").ok();
 }
