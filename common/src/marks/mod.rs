@@ -22,7 +22,7 @@ use crate::disk::{self, Disk, Flush, RealDisk};
 use crate::limits::{MARK_BYTES, MARKS_LOCK_WAIT};
 
 /// Tells a folder of marks from an empty mount point, and is the file that writers lock.
-const FORMAT_FILE: &str = "FORMAT";
+pub const FORMAT_FILE: &str = "FORMAT";
 const FORMAT_NAME: &str = "git-fence marks";
 const STAGED_PREFIX: &str = ".new-";
 /// Stands from before a rename until the folder has been synced. A writer that is killed in between

@@ -1,10 +1,10 @@
 //! What `install` and `doctor` look for, apart from their test with a stale token.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use fence_common::limits::{CHECK_DEADLINE, FLOOR_MAX};
-use fence_common::marks::{Error, Mark, Marks};
+use fence_common::marks::{Error, FORMAT_FILE, Mark, Marks};
 use fence_common::wire::Check;
 use fence_common::{Code, Proof, Refusal, Token};
 
@@ -107,11 +107,14 @@ pub fn closed_state(state: &State, pushers: Pushers) -> Option<Problem> {
     let mut written: Vec<PathBuf> = vec![
         state.root().to_owned(),
         state.marks_root(),
+        state.marks_root().join(FORMAT_FILE),
+        state.records_folder(),
         state.notes_folder(),
         decisions::file(state, 0),
     ];
     for repository in state.recorded_repositories().unwrap_or_default() {
-        written.extend([state.marks_folder(&repository), state.notes_folder_of(&repository)]);
+        let marks = state.marks_folder(&repository);
+        written.extend([marks.join(FORMAT_FILE), marks, state.notes_folder_of(&repository)]);
     }
     let path = written.iter().find(|path| !pushers.can(pushers::WRITE, path))?;
     Some(Problem::new(
@@ -122,7 +125,7 @@ pub fn closed_state(state: &State, pushers: Pushers) -> Option<Problem> {
 }
 
 /// In a repository that a group shares, the hook runs as whoever pushes.
-pub fn closed_program(program: &std::path::Path, pushers: Pushers) -> Option<Problem> {
+pub fn closed_program(program: &Path, pushers: Pushers) -> Option<Problem> {
     if !pushers.is_a_group {
         return None;
     }

@@ -7,7 +7,7 @@ use super::proof::{self, Proof};
 use super::report::Report;
 use crate::install::hooks_folder::HooksFolder;
 use crate::install::problem::Problem;
-use crate::settings::Settings;
+use crate::settings::{MarksMode, Policy, Settings};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -23,7 +23,7 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
         (&installation.state, &installation.record, installation.server()?);
     let server = server.as_ref();
     let mut problems: Vec<Problem> = Vec::new();
-    let mut notes: Vec<String> = server.notes();
+    let mut notes: Vec<String> = server.notes(state);
     match installation.settings() {
         Ok(settings) => {
             problems.extend(server.objection_to(&settings));
@@ -86,5 +86,19 @@ fn notes_on(settings: &Settings) -> Vec<String> {
     if settings.all_policies().any(|policy| policy.warn) {
         notes.push("`warn` is on, so pushes that should be refused are only logged.".into());
     }
+    if settings.all_policies().all(|policy| guards_nothing(&policy)) {
+        notes.push(
+            "No marks are kept and nothing is guarded, so a stale agent that leaves its token out \
+             is not refused. Set guard-ref or guard-path."
+                .into(),
+        );
+    }
     notes
+}
+
+fn guards_nothing(policy: &Policy) -> bool {
+    policy.marks == MarksMode::None
+        && !policy.repo_rules
+        && policy.rules.guard_ref.is_empty()
+        && policy.rules.token_paths().next().is_none()
 }

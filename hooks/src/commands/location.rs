@@ -8,6 +8,7 @@ use fence_common::text::listed;
 use fence_rules::patterns::NameGlob;
 
 use crate::forge::{self, Forge};
+use crate::install::hooks_folder::HooksFolder;
 use crate::install::record::Record;
 use crate::install::server::Server;
 use crate::install::servers::{self, bare, gitlab};
@@ -57,9 +58,14 @@ impl Location {
 
     /// `--state`, else the folder that the server's stubs use, else its default.
     pub fn state_for(&self, server: &dyn Server) -> anyhow::Result<State> {
-        let in_use = || {
-            let stub = server.hooks_folders().ok()?.iter().find_map(|folder| folder.installed())?;
+        let state_in = |folders: anyhow::Result<Vec<HooksFolder>>| {
+            let stub = folders.ok()?.iter().find_map(HooksFolder::installed)?;
             Some(stub.state).filter(|state| state.is_absolute())
+        };
+        let in_use = || match state_in(server.hooks_folders()) {
+            // Searching every project is slow, so it is the last resort.
+            None if !server.default_state().exists() => state_in(server.project_folders()),
+            state => state,
         };
         let root = self.state.clone().or_else(in_use).unwrap_or_else(|| server.default_state());
         Ok(State::at(std::path::absolute(root)?))

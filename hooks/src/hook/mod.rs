@@ -18,6 +18,7 @@ mod pre_receive;
 pub mod probe;
 mod process;
 mod push;
+mod ref_lock;
 mod repository;
 mod transaction;
 mod update;
@@ -54,6 +55,7 @@ pub fn run(stub_path: &Path, arguments: &[OsString]) -> ExitCode {
     let outcome = match invocation.stub.slot {
         Slot::PreReceive => pre_receive::run(&invocation),
         Slot::Update => update::run(&invocation),
+        Slot::Transaction if invocation.stub.forge == Forge::Gitlab => ref_lock::run(&invocation),
         Slot::Transaction => transaction::run(&invocation),
     };
     outcome.unwrap_or_else(|refusal| refuse(invocation.stub.forge, &refusal))

@@ -53,7 +53,7 @@ pub fn run(invocation: &Invocation<'_>) -> Result<ExitCode, Refusal> {
 
 /// Git deletes from `packed-refs` in a transaction of its own, inside the real one, and reports
 /// that with neither an old nor a new id.
-fn has_no_ids(update: &Update) -> bool {
+pub fn has_no_ids(update: &Update) -> bool {
     update.old.is_none() && update.new.is_none()
 }
 

@@ -15,6 +15,7 @@ use super::push::{Push, Record};
 use super::update_flight::UpdateFlights;
 use super::update_note::UpdateNote;
 use super::{input, landing, probe, repository};
+use crate::slots::stub::Slot;
 
 pub fn run(invocation: &Invocation<'_>) -> Result<ExitCode, Refusal> {
     probe::answer_last_hook()?;
@@ -32,7 +33,10 @@ pub fn run(invocation: &Invocation<'_>) -> Result<ExitCode, Refusal> {
         if let Err(refusal) = land(&push, input.hash, update, &mut record) {
             push.refuse(refusal, &record)?;
         }
-        UpdateNote::remove(&push, update);
+        // The hook under git's lock, where there is one, reads the note too.
+        if !Slot::Transaction.beside_in_gitaly(invocation.stub_path).exists() {
+            UpdateNote::remove(&push, update);
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -25,6 +25,8 @@ pub enum Layout {
     Template,
     /// Gitaly runs what is in `pre-receive.d` and `update.d`.
     Gitaly,
+    /// The same, and git's settings name a reference-transaction hook of ours.
+    GitalyWithRefLock,
 }
 
 #[derive(Clone, Debug)]
@@ -48,16 +50,19 @@ impl HooksFolder {
     }
 
     /// In the order of placing: pre-receive must find the hook that it hands a push to.
-    fn files(&self) -> [(Slot, PathBuf); 2] {
-        let named = |slot: Slot| (slot, PathBuf::from(slot.name()));
-        let files = match self.layout {
-            Layout::Plain => [named(Slot::Transaction), named(Slot::PreReceive)],
+    fn files(&self) -> Vec<(Slot, PathBuf)> {
+        let named = |slot: Slot| (slot, self.hooks.join(slot.name()));
+        let in_gitaly = |slot: Slot| (slot, self.hooks.join(slot.in_gitaly()));
+        match self.layout {
+            Layout::Plain => vec![named(Slot::Transaction), named(Slot::PreReceive)],
             Layout::Dispatched | Layout::Template => {
-                [named(Slot::Transaction), (Slot::PreReceive, DISPATCHED_FILE.into())]
+                vec![named(Slot::Transaction), (Slot::PreReceive, self.hooks.join(DISPATCHED_FILE))]
             }
-            Layout::Gitaly => [Slot::Update, Slot::PreReceive].map(|slot| (slot, slot.in_gitaly())),
-        };
-        files.map(|(slot, name)| (slot, self.hooks.join(name)))
+            Layout::Gitaly => [Slot::Update, Slot::PreReceive].map(in_gitaly).into(),
+            Layout::GitalyWithRefLock => {
+                [Slot::Transaction, Slot::Update, Slot::PreReceive].map(in_gitaly).into()
+            }
+        }
     }
 
     /// A stub of ours that is here and serves this repository.

@@ -56,6 +56,11 @@ impl Pushers {
         file.ancestors().skip(1).find(|folder| !self.can(ENTER, folder))
     }
 
+    /// Makes `path` theirs, which only root can do.
+    pub fn take_over(&self, path: &Path) -> std::io::Result<()> {
+        std::os::unix::fs::chown(path, Some(self.uid), Some(self.gid))
+    }
+
     /// How messages name them.
     pub fn described(&self) -> String {
         if self.is_a_group {

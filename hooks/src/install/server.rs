@@ -79,7 +79,7 @@ pub trait Server {
     fn problems(&self) -> anyhow::Result<Vec<Problem>>;
 
     /// What an admin should know of it, though the fence works.
-    fn notes(&self) -> Vec<String> {
+    fn notes(&self, _state: &State) -> Vec<String> {
         Vec::new()
     }
 

@@ -6,6 +6,7 @@
 //! marks/               a bare repository's marks, or on a forge a folder for each repository
 //! repositories/<id>    on a forge: says that marks/<id> must exist, and names the repository
 //! notes/               pushes that are under way
+//! ref-lock-seen        on GitLab: shows that the optional hook under git's lock runs
 //! decisions.jsonl      the decision log
 //! ```
 
@@ -76,11 +77,16 @@ impl State {
         folder
     }
 
+    /// An empty file whose time says when GitLab's git last ran our hook under a ref's lock.
+    pub fn ref_lock_witness(&self) -> PathBuf {
+        self.root.join("ref-lock-seen")
+    }
+
     pub fn marks_root(&self) -> PathBuf {
         self.root.join("marks")
     }
 
-    fn records_folder(&self) -> PathBuf {
+    pub fn records_folder(&self) -> PathBuf {
         self.root.join("repositories")
     }
 

@@ -108,8 +108,11 @@ fn a_run_is_no_stale_write_to_the_issuer() {
     let redis = Redis::start(&remote.sandbox, "");
     let on_redis = ["--redis", &format!("redis://127.0.0.1:{}", redis.port)];
     for issuer in [Issuer::fresh(), Issuer::start(&remote.sandbox, &on_redis)] {
-        remote.admin("install", &["--issuer", &issuer.url]).omits("warning").ok();
-        remote.admin("doctor", &[]).ok();
+        remote
+            .admin("install", &["--issuer", &issuer.url, "--marks", "none"])
+            .omits("warning")
+            .ok();
+        remote.admin("doctor", &[]).says("nothing is guarded").ok();
         let events = issuer.get("/v1/events").ok().to_string();
         assert!(!events.contains("check"), "{events}");
         let metrics = issuer.get("/metrics").text;

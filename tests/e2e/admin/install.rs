@@ -255,7 +255,6 @@ fn on_macos_it_installs_the_agents_side_and_the_issuer() {
 }
 
 #[test]
-#[test]
 fn git_settings_that_only_this_shell_has_do_not_decide_where_the_hook_goes() {
     let remote = Remote::plain(&[]);
     let exported = remote.sandbox.write("exported", "[core]\nhooksPath = elsewhere\n");

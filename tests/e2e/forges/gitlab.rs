@@ -169,7 +169,8 @@ fn overrides_apply_per_project_and_the_scope_is_the_projects_path() {
 #[test]
 fn the_tar_fences_one_project() {
     let gitlab = Gitlab::new(false);
-    gitlab.install(&["--project-tar", "hooks.tar"]).says("gitaly hooks set").ok();
+    let options = ["--project-tar", "hooks.tar", "--state", "elsewhere"];
+    gitlab.install(&options).says("gitaly hooks set").ok();
     let (a, other) =
         (gitlab.project(), gitlab.repository("storage/other.git", "project-8", "acme/blog"));
     gitlab
@@ -181,6 +182,9 @@ fn the_tar_fences_one_project() {
     a.write(33, "x").refused("FENCED");
     a.push(1, &[":refs/fence-probe/test"]).refused("FENCED");
     other.write(34, "x").omits("git-fence").ok();
+    gitlab.admin("status", &[]).says("token 34");
+    gitlab.install(&["--uninstall"]).says("The fence is off").says("/elsewhere").ok();
+    a.write(33, "x").omits("git-fence").ok();
 }
 
 #[test]

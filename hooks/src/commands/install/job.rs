@@ -1,7 +1,7 @@
 //! The steps of an install on a server that runs on this machine, in their order.
 
 use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, bail};
@@ -192,8 +192,8 @@ impl Job<'_> {
         if !self.changes.is_dry_run {
             // Only a new installation starts empty. Marks that have vanished stay an error.
             if known.is_none() {
-                if rustix::process::geteuid().is_root() && record.forge != Forge::Bare {
-                    chown(state.root(), Some(account.uid), Some(account.gid))?;
+                if rustix::process::geteuid().is_root() {
+                    self.server.pushers().take_over(state.root())?;
                 }
                 Marks::create(&state.marks_root())?;
             }
@@ -247,7 +247,7 @@ impl Job<'_> {
 
     fn summary(&self, settings: &Settings) -> Vec<String> {
         let mut lines = status::describe(&self.state, self.stub.forge, settings);
-        lines.extend(self.server.notes().iter().map(|note| format!("note: {note}")));
+        lines.extend(self.server.notes(&self.state).iter().map(|note| format!("note: {note}")));
         // Not a failure: the issuer may simply be started next.
         lines.extend(
             checks::issuer_problems(settings).iter().map(|problem| format!("warning: {problem}")),

@@ -24,6 +24,14 @@ pub struct Config {
 #[serde(default)]
 struct Git {
     bin_path: PathBuf,
+    config: Vec<GitSetting>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct GitSetting {
+    key: String,
+    value: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -65,6 +73,16 @@ impl Config {
     /// Where Gitaly looks for global hooks while `custom_hooks_dir` is not set.
     pub fn default_hooks_dir(&self) -> Option<PathBuf> {
         given(&self.shell.dir).map(|folder| folder.join("hooks"))
+    }
+
+    /// The one of those two that Gitaly uses.
+    pub fn global_hooks_dir(&self) -> Option<PathBuf> {
+        self.custom_hooks_dir().or_else(|| self.default_hooks_dir())
+    }
+
+    /// The keys and values that Gitaly gives to every git that it starts.
+    pub fn git_settings(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.git.config.iter().map(|setting| (setting.key.as_str(), setting.value.as_str()))
     }
 
     /// GitLab's own git if it has one, since the host may have no other.

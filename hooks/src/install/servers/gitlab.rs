@@ -11,16 +11,16 @@ use anyhow::{Context, bail, ensure};
 use fence_common::disk;
 
 use super::gitaly_config::Config;
-use super::gitaly_storage;
+use super::{gitaly_hooks, gitaly_ref_lock, gitaly_storage};
 use crate::forge::GITALY_CLUSTER_FOLDER;
 use crate::install::account::Account;
 use crate::install::archive;
 use crate::install::hooks_folder::{HooksFolder, Layout};
-use crate::install::problem::{Problem, quoted};
+use crate::install::problem::Problem;
 use crate::install::server::{Census, Server};
 use crate::install::test_push::{self, Answer};
 use crate::settings::{MarksMode, Settings};
-use crate::slots::stub::{GITALY_NAME, Slot, Stub, is_runnable};
+use crate::slots::stub::{GITALY_NAME, Slot, Stub};
 use crate::state::{Repository, State};
 
 pub const DEFAULT_CONFIG: &str = "/var/opt/gitlab/gitaly/config.toml";
@@ -66,19 +66,17 @@ impl Gitlab {
         self.storages().any(|storage| storage.join(GITALY_CLUSTER_FOLDER).exists())
     }
 
-    fn global_hooks_dir(&self) -> Option<PathBuf> {
-        self.config.custom_hooks_dir().or_else(|| self.config.default_hooks_dir())
-    }
-
     fn global_hooks(&self) -> anyhow::Result<HooksFolder> {
-        if let Some(folder) = self.global_hooks_dir() {
+        if let Some(folder) = self.config.global_hooks_dir() {
             ensure!(
                 folder.is_absolute(),
                 "the global hooks' folder in {} is relative, so it depends on where Gitaly was \
                  started; make custom_hooks_dir absolute",
                 self.file.display()
             );
-            return Ok(HooksFolder::new("every project", folder, Layout::Gitaly));
+            let has_ref_lock = gitaly_ref_lock::is_wanted(&self.config);
+            let layout = if has_ref_lock { Layout::GitalyWithRefLock } else { Layout::Gitaly };
+            return Ok(HooksFolder::new("every project", folder, layout));
         }
         let usual = disk::parent_of(&self.file).join("custom_hooks");
         bail!(
@@ -98,71 +96,6 @@ impl Gitlab {
             usual = usual.display(),
         )
     }
-
-    /// Other people's hooks that Gitaly runs in `slot` after the last of ours.
-    fn hooks_after_ours(&self, slot: Slot) -> anyhow::Result<Vec<PathBuf>> {
-        let global = self.global_hooks_dir().map(|folder| hooks_in(&folder, slot));
-        let global = global.unwrap_or_default();
-        let is_ours = |hook: &PathBuf| hook.ends_with(GITALY_NAME);
-        let after_ours =
-            |hooks: Vec<PathBuf>| hooks.into_iter().skip_while(|h| !is_ours(h)).skip(1);
-        let mut later: Vec<PathBuf> = after_ours(global.clone()).collect();
-        // A project's hooks run before the global ones.
-        for project in self.project_folders()? {
-            later.extend(after_ours([hooks_in(&project.hooks, slot), global.clone()].concat()));
-        }
-        later.retain(|hook| !is_ours(hook));
-        later.sort();
-        later.dedup();
-        Ok(later)
-    }
-
-    fn note_on_the_default_folder(&self) -> Option<String> {
-        let default = self.config.default_hooks_dir()?;
-        let Some(custom) = self.config.custom_hooks_dir() else {
-            let is_used = default.join(Slot::PreReceive.in_gitaly()).exists();
-            return is_used.then(|| {
-                format!(
-                    "custom_hooks_dir is not set, so the hook is in Gitaly's default folder, which \
-                     a new container or GitLab package may replace. To move it, first copy all of \
-                     {} to the new folder: setting custom_hooks_dir turns off every hook left behind.",
-                    default.display()
-                )
-            });
-        };
-        let hooks =
-            ["pre-receive.d", "update.d", "post-receive.d"].into_iter().flat_map(|folder| {
-                runnable_in(&default.join(folder))
-                    .into_iter()
-                    .filter(|hook| !hook.ends_with(GITALY_NAME))
-            });
-        let was_copied = |hook: &PathBuf| {
-            hook.strip_prefix(&default).is_ok_and(|name| custom.join(name).exists())
-        };
-        let left: Vec<String> =
-            hooks.filter(|hook| !was_copied(hook)).map(|h| quoted(&h)).collect();
-        (!left.is_empty()).then(|| {
-            format!(
-                "Gitaly does not run {}, because custom_hooks_dir is set. Copy what you still \
-                 need to the same place in {}.",
-                left.join(", "),
-                custom.display()
-            )
-        })
-    }
-}
-
-/// What Gitaly runs in one slot of a folder of custom hooks, in its order.
-fn hooks_in(folder: &Path, slot: Slot) -> Vec<PathBuf> {
-    runnable_in(disk::parent_of(&folder.join(slot.in_gitaly())))
-}
-
-fn runnable_in(folder: &Path) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut hooks: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
-    hooks.retain(|hook| is_runnable(hook) && !hook.to_string_lossy().ends_with('~'));
-    hooks.sort();
-    hooks
 }
 
 impl Server for Gitlab {
@@ -190,7 +123,8 @@ impl Server for Gitlab {
     fn folders_to_clear(&self) -> anyhow::Result<Vec<HooksFolder>> {
         let global =
             self.config.custom_hooks_dir().into_iter().chain(self.config.default_hooks_dir());
-        let global = global.map(|folder| HooksFolder::new("every project", folder, Layout::Gitaly));
+        let global = global
+            .map(|folder| HooksFolder::new("every project", folder, Layout::GitalyWithRefLock));
         let installed = global.filter(|folder| folder.installed().is_some());
         Ok(installed.chain(self.project_folders()?).collect())
     }
@@ -226,11 +160,15 @@ impl Server for Gitlab {
                 ),
             )
         };
-        Ok(self.hooks_after_ours(Slot::Update)?.into_iter().map(problem).collect())
+        let later = gitaly_hooks::after_ours(&self.config, &self.project_folders()?, Slot::Update);
+        let ref_lock = self.config.global_hooks_dir();
+        let ref_lock = ref_lock.and_then(|hooks| gitaly_ref_lock::problem(&self.config, &hooks));
+        Ok(later.into_iter().map(problem).chain(ref_lock).collect())
     }
 
-    fn notes(&self) -> Vec<String> {
-        let later = self.hooks_after_ours(Slot::PreReceive).unwrap_or_default().into_iter();
+    fn notes(&self, state: &State) -> Vec<String> {
+        let projects = self.project_folders().unwrap_or_default();
+        let later = gitaly_hooks::after_ours(&self.config, &projects, Slot::PreReceive).into_iter();
         let later = later.map(|hook| {
             format!(
                 "{} runs after our pre-receive hook. Its refusals raise no mark, but the log \
@@ -242,7 +180,9 @@ impl Server for Gitlab {
             "This host is one node of a Gitaly Cluster. Each of the others needs the same install."
                 .to_owned()
         });
-        later.chain(self.note_on_the_default_folder()).chain(cluster).collect()
+        let default_folder = gitaly_hooks::note_on_the_default_folder(&self.config);
+        let ref_lock = gitaly_ref_lock::note(&self.config, state);
+        later.chain(default_folder).chain(ref_lock).chain(cluster).collect()
     }
 
     fn try_stale_token(&self, scratch: &Path) -> anyhow::Result<Answer> {

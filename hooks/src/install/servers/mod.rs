@@ -4,6 +4,8 @@ pub mod bare;
 pub mod ghes;
 mod ghes_names;
 mod gitaly_config;
+mod gitaly_hooks;
+mod gitaly_ref_lock;
 mod gitaly_storage;
 mod gitea;
 mod gitea_ini;

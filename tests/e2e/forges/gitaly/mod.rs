@@ -4,6 +4,7 @@ mod cluster;
 mod install;
 mod order;
 mod pushes;
+mod ref_lock;
 mod repositories;
 mod stalls;
 mod web;
