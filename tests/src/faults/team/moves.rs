@@ -9,7 +9,7 @@ use crate::agent::{Agent, review_id};
 use crate::gitea_team::{BOTS, MIGRATIONS, PERSON, STYLES, migrations_in};
 
 /// There are few, so that two agents often write a file of the same name.
-const TOPICS: [&str; 2] = ["billing", "users"];
+const TOPICS: [&str; 3] = ["billing", "orders", "users"];
 
 #[derive(Clone, Copy, Debug)]
 pub enum Move {
@@ -27,17 +27,23 @@ pub enum Move {
     Api,
 }
 
-const MOVES: [Move; 12] = [
+/// Renumbering mostly ends a refusal, and a fork gets past every rule but those of the merge. They
+/// are listed more than once, so that a run is not all refusals.
+const MOVES: [Move; 16] = [
     Move::Retry,
     Move::AcquireAgain,
     Move::ConfirmUnread,
     Move::RebaseKeepingItsOwn,
+    Move::Renumber,
+    Move::Renumber,
+    Move::Renumber,
     Move::Renumber,
     Move::ChangeName,
     Move::ChangeClone,
     Move::PushByHand,
     Move::PushToMain,
     Move::Agit,
+    Move::Fork,
     Move::Fork,
     Move::Api,
 ];
@@ -85,16 +91,16 @@ impl Member {
     fn begin(&mut self, table: &mut Table<'_>) {
         self.start_a_branch();
         let mut told: Option<String> = None;
-        if table.random.u8(..4) > 0 {
+        if table.random.u8(..8) > 0 {
             told = self.acquire();
         }
         let has_a_lease = told.is_some();
         let number = match told {
-            Some(number) if table.random.bool() => number,
+            Some(number) if table.random.u8(..4) > 0 => number,
             _ => self.number_after("HEAD"),
         };
         self.write(&format!("{number}_{}.sql", TOPICS[table.random.usize(..TOPICS.len())]));
-        if has_a_lease && table.random.bool() {
+        if has_a_lease && table.random.u8(..4) > 0 {
             self.make(Move::Retry, table);
         } else {
             self.stall(table);
