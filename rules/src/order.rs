@@ -30,6 +30,9 @@ pub struct Context<'a> {
     pub incoming: &'a [Branch],
     /// Who pushes.
     pub pusher: Pusher,
+    /// Whether the account may change a migration that has landed. An agent's may not, even when
+    /// `agent-merges` lets its merge pass as a person's.
+    pub may_edit_migrations: bool,
     /// The tips that the push means to overrule.
     pub discards: &'a [ObjectId],
     /// The heads of pull requests. Listing them costs time, so it is left until they are needed.

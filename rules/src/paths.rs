@@ -10,11 +10,11 @@ use std::ops::ControlFlow;
 use anyhow::ensure;
 use fence_common::limits::MATCHED_PATHS;
 use gix::ObjectId;
-use gix::bstr::{BStr, BString, ByteSlice};
+use gix::bstr::{BStr, BString};
 
 use crate::branches::{Branches, tips};
 use crate::patterns::PathPattern;
-use crate::repo::{Changes, Entry, Repository, Update};
+use crate::repo::{Changes, Repository, Update};
 
 /// How many new commits are looked at to see whether they only extend a branch.
 const EXTENSION_COMMITS: usize = 32;
@@ -112,7 +112,8 @@ pub fn changes(branches: &Branches<'_>, update: &Update, path: &BStr) -> anyhow:
     }
     let (old, new) =
         (branches.own_changes(update.old, path)?, branches.own_changes(update.new, path)?);
-    if results(&old).eq(results(&new)) {
+    // What they replace counts too: keeping one's own text in a merge throws away the trunk's.
+    if old == new {
         return Ok(false);
     }
     match (update.old, update.new) {
@@ -121,10 +122,6 @@ pub fn changes(branches: &Branches<'_>, update: &Update, path: &BStr) -> anyhow:
         }
         _ => Ok(true),
     }
-}
-
-fn results(changes: &Changes) -> impl Iterator<Item = (&BStr, Option<Entry>)> {
-    changes.iter().map(|(file, change)| (file.as_bstr(), change.after))
 }
 
 /// Whether all of `changes` are those of the branches that `tip` is stacked on.

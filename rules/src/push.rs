@@ -280,6 +280,7 @@ impl<'a> Examined<'a> {
             branches,
             incoming: &incoming,
             pusher,
+            may_edit_migrations: !self.push.pusher.needs_tokens(),
             discards: self.push.discards,
             request_heads: &request_heads,
         };

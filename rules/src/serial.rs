@@ -12,7 +12,7 @@ use gix::ObjectId;
 use gix::bstr::BStr;
 
 use crate::branches::{Branch, Branches, tips};
-use crate::faults::{behind, blame, file_names, quoted, tracking};
+use crate::faults::{behind, blame, file_names, pathspec, tracking};
 use crate::order::{Context, Findings};
 use crate::paths::moves_a_trunk;
 use crate::repo::{Changes, Update};
@@ -101,7 +101,7 @@ fn build_on(branch: &Branch, path: &BStr) -> String {
          that conflicts in {path}, take theirs. Then make your change to it again, on top of \
          theirs, commit, and push again.",
         tracking(branch),
-        quoted(path),
+        pathspec(path),
     )
 }
 

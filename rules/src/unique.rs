@@ -14,7 +14,7 @@ use gix::ObjectId;
 use gix::bstr::{BStr, BString, ByteSlice};
 
 use crate::branches::{Branch, tips};
-use crate::faults::{behind, blame, quoted, tracking};
+use crate::faults::{behind, blame, pathspec, tracking};
 use crate::migration::{Migration, Number};
 use crate::numbers::Folder;
 use crate::order::{Context, Findings};
@@ -42,13 +42,17 @@ pub fn judge(
         }
     }
     // Telling own changes from unmerged ones takes a walk through the trunk's history. It can only
-    // take faults away, so a push that has none is spared it.
+    // take faults away, so a push that has none is spared it. A merge would bring in all of a
+    // proposal's own changes, even those that a trunk once had.
     let mut faults = judge.faults(&judge.new_changes(false)?)?;
-    if !faults.is_empty() {
+    if !faults.is_empty() && branch_name(&update.name).is_some() {
         faults = judge.faults(&judge.new_changes(true)?)?;
     }
-    for refusal in judge.explain(&faults)? {
-        context.object(refusal, findings);
+    for (fault, refusal) in faults.iter().zip(judge.explain(&faults)?) {
+        match fault {
+            Fault::Taken { .. } => context.object(refusal, findings),
+            Fault::Altered { .. } => findings.refusals.push(refusal),
+        }
     }
     Ok(())
 }
@@ -159,8 +163,12 @@ impl Judge<'_> {
             trunks.push((trunk, self.folder.listing(Some(trunk.tip))?));
         }
         for (name, (migration, _)) in changes {
-            let having: Vec<&(&Branch, Listing)> =
+            let mut having: Vec<&(&Branch, Listing)> =
                 trunks.iter().filter(|(_, listing)| listing.contains_key(name)).collect();
+            // What a trunk has itself stays, even if another trunk has it otherwise.
+            if let Some(own) = having.iter().find(|(trunk, _)| trunk.name == self.update.name) {
+                having = vec![*own];
+            }
             if having.iter().any(|(_, listing)| listing.get(name) == new.get(name)) {
                 continue;
             }
@@ -168,7 +176,7 @@ impl Judge<'_> {
                 having.iter().any(|(trunk, _)| self.context.discards.contains(&trunk.tip));
             match having.first() {
                 None if new.contains_key(name) && !old.contains_key(name) => added.push(migration),
-                Some((trunk, _)) if !is_overruled && self.context.pusher.needs_tokens() => {
+                Some((trunk, _)) if !is_overruled && !self.context.may_edit_migrations => {
                     faults.push(Fault::Altered {
                         migration: migration.clone(),
                         trunk: (*trunk).clone(),
@@ -181,7 +189,12 @@ impl Judge<'_> {
         let mut kept: Vec<Fault> = Vec::new();
         for fault in faults {
             let (Fault::Taken { ours: migration, .. } | Fault::Altered { migration, .. }) = &fault;
-            if kept.len() < FAULTS_PER_FOLDER && !self.is_brought_in(&changes[&migration.name].1)? {
+            // A branch may have edited a migration before it landed, so on a trunk that is no excuse.
+            let is_inexcusable = matches!(fault, Fault::Altered { .. })
+                && moves_a_trunk(self.context.branches, self.update);
+            if kept.len() < FAULTS_PER_FOLDER
+                && (is_inexcusable || !self.is_brought_in(&changes[&migration.name].1)?)
+            {
                 kept.push(fault);
             }
         }
@@ -326,7 +339,7 @@ impl Judge<'_> {
              `git fetch origin` and `git restore --staged --worktree --source={} -- {}`, commit, \
              and push again.",
             tracking(trunk),
-            quoted(&path),
+            pathspec(&path),
         );
         Ok(behind(self.folder.path, cause, remedy))
     }

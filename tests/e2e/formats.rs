@@ -127,7 +127,7 @@ fn the_rules_file_and_what_a_holder_was_shown_and_has_missed() {
     team.a.commit_migration("0043_a.sql", "A");
     team.a.fence("acquire db/migrations").omits("BEHIND").ok();
 
-    for file in ["unreviewed.json", "*/shown.json"] {
+    for file in ["unreviewed.json", "known.json", "*/shown.json"] {
         let set_version = |to: u8| {
             format!(r#"sed -Ei 's/"version":[0-9]/"version":{to}/' .git/fence-agent/{file}"#)
         };

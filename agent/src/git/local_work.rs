@@ -9,9 +9,9 @@ use fence_rules::bstr::{BStr, BString, ByteSlice};
 use fence_rules::repo::{Ancestry, Update};
 use fence_rules::{ObjectId, Rules, paths};
 
-use super::missed::version;
+use super::missed::versions_of;
 use super::snapshot::object_id;
-use super::work_tree::WorkTree;
+use super::work_tree::{WorkTree, short_name};
 
 /// How a reflog describes a commit that was written here, and not merely replayed by a rebase.
 const WRITTEN_HERE: [&str; 2] = ["commit", "revert"];
@@ -62,13 +62,14 @@ impl<'a> LocalWork<'a> {
         Ok(work)
     }
 
-    /// All work under the paths that `rules` name: what is not committed, and the commits of HEAD.
-    /// Work that was put aside counts too, or a stash or a switch before `acquire` would hide it.
+    /// The work under the paths that `rules` name: what is not committed, and the commits of HEAD.
+    /// The newest stash counts too, or stashing before `acquire` would hide the work.
     pub fn origins(&self, rules: &Rules) -> anyhow::Result<Origins> {
         let head = self.tree.commit_id("HEAD");
         let mut loose: Vec<(Option<ObjectId>, Vec<BString>)> = vec![(head, self.uncommitted()?)];
         if let Some(stash) = self.tree.commit_id("refs/stash")
             && self.branches.is_recent(stash)?
+            && self.was_stashed_here()
         {
             let show =
                 ["stash", "show", "--include-untracked", "--name-only", "--no-renames", "-z"];
@@ -83,7 +84,34 @@ impl<'a> LocalWork<'a> {
                 }
             }
         }
-        for tip in head.into_iter().chain(self.recent_branches()?) {
+        self.add_commits(head.as_slice(), rules, &mut origins)?;
+        Ok(origins)
+    }
+
+    /// The work on the other branches that were checked out here of late.
+    pub fn origins_aside(&self, rules: &Rules) -> anyhow::Result<Origins> {
+        let mut origins = Origins::new();
+        self.add_commits(&self.recent_branches()?, rules, &mut origins)?;
+        Ok(origins)
+    }
+
+    /// All work trees of a clone share one stash. Its subject names the branch that it was made on.
+    fn was_stashed_here(&self) -> bool {
+        let subject = ["log", "-1", "--no-show-signature", "--format=%s", "refs/stash", "--"];
+        let subject = self.tree.lookup(&subject).unwrap_or_default();
+        let current = self.tree.current_branch().unwrap_or_else(|| "(no branch)".to_owned());
+        let mut names = self.visited.iter().map(String::as_str).chain([short_name(&current)]);
+        let place = subject.split(':').next().unwrap_or_default();
+        names.any(|name| place.ends_with(&format!("n {name}")))
+    }
+
+    fn add_commits(
+        &self,
+        tips: &[ObjectId],
+        rules: &Rules,
+        origins: &mut Origins,
+    ) -> anyhow::Result<()> {
+        for &tip in tips {
             let update = Update { name: Resource::from_ref(b"HEAD"), old: None, new: Some(tip) };
             for path in paths::touched(self.branches, rules.all_paths(), &update)? {
                 if self.has_unpushed_changes(tip, path.as_bstr())? {
@@ -92,7 +120,7 @@ impl<'a> LocalWork<'a> {
                 }
             }
         }
-        Ok(origins)
+        Ok(())
     }
 
     /// The files that differ from HEAD, or that git does not know yet.
@@ -180,8 +208,7 @@ impl<'a> LocalWork<'a> {
     pub fn own_versions(&self, path: &BStr) -> anyhow::Result<HashSet<String>> {
         let mut versions: HashSet<String> = HashSet::new();
         for Written { commit, .. } in &self.written {
-            let changes = self.branches.written_by(*commit, path)?;
-            versions.extend(changes.iter().map(|(file, change)| version(file.as_bstr(), change)));
+            versions.extend(versions_of(&self.branches.written_by(*commit, path)?));
         }
         Ok(versions)
     }

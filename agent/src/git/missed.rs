@@ -38,6 +38,9 @@ pub struct Missed {
     /// The first of the files, and how many there are in all.
     pub files: Vec<String>,
     pub file_count: usize,
+    /// The [versions](version) of those files.
+    #[serde(default)]
+    pub versions: Vec<String>,
     /// Stands for the versions of all the files.
     pub digest: String,
 }
@@ -58,6 +61,10 @@ pub fn version(file: &BStr, change: &Change) -> String {
     digest([file.as_bytes(), content.unwrap_or_default().as_bytes()])
 }
 
+pub fn versions_of(changes: &Changes) -> impl Iterator<Item = String> {
+    changes.iter().map(|(file, change)| version(file.as_bstr(), change))
+}
+
 /// The versions that `commit` has of its own under `path`, including those of a branch that it is
 /// stacked on.
 pub fn versions_in(
@@ -66,7 +73,7 @@ pub fn versions_in(
     path: &BStr,
 ) -> anyhow::Result<Vec<String>> {
     let changes = branches.own_changes(commit, path)?;
-    Ok(changes.iter().map(|(file, change)| version(file.as_bstr(), change)).collect())
+    Ok(versions_of(&changes).collect())
 }
 
 /// The changes under `path` on the trunks, on open branches and on the branch named `own`, less
@@ -85,7 +92,7 @@ pub fn find(
     for branch in branches.trunks.iter().chain(own_branch).chain(rivals) {
         let (base, mut changes) = since_seen(branches, branch, path, seen, is_own(&branch))?;
         changes.retain(|file, change| !known.contains(&version(file.as_bstr(), change)));
-        known.extend(changes.iter().map(|(file, change)| version(file.as_bstr(), change)));
+        known.extend(versions_of(&changes));
         missed.extend(describe(branches, branch, path, base, &changes)?);
     }
     Ok(missed)
@@ -118,7 +125,8 @@ fn since_seen(
     Ok((base, changes))
 }
 
-fn describe(
+/// `changes` are what `branch` has done under `path` since `base`. `None` if there are none.
+pub fn describe(
     branches: &Branches<'_>,
     branch: &Branch,
     path: &BStr,
@@ -128,6 +136,7 @@ fn describe(
     let Some(first) = changes.keys().next() else { return Ok(None) };
     let commit = branches.repository.last_change(branch.tip, first.as_bstr())?;
     let author = branches.repository.objects()?.author(commit)?;
+    let versions: Vec<String> = versions_of(changes).collect();
     Ok(Some(Missed {
         path: Resource::from_ref(path),
         branch: branch.short_name().to_owned(),
@@ -137,6 +146,7 @@ fn describe(
         to: branch.tip.to_string(),
         files: changes.keys().take(MISSED_FILES).map(ToString::to_string).collect(),
         file_count: changes.len(),
-        digest: digest(changes.iter().map(|(file, change)| version(file.as_bstr(), change))),
+        digest: digest(&versions),
+        versions: versions.into_iter().take(MISSED_FILES).collect(),
     }))
 }

@@ -5,6 +5,7 @@ pub mod equivalents;
 pub mod local_work;
 pub mod missed;
 pub mod outlook;
+pub mod overwritten;
 pub mod remote;
 pub mod remote_state;
 pub mod rules_file;

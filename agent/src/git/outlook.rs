@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fence_common::Resource;
 use fence_common::text::{counted, listed};
-use fence_rules::branches::Branches;
+use fence_rules::branches::{Branch, Branches};
 use fence_rules::bstr::{BString, ByteSlice};
 use fence_rules::numbers::Folder;
+use fence_rules::repo::Changes;
 use fence_rules::{ObjectId, Rules, paths};
 use serde::Serialize;
 
@@ -86,12 +87,22 @@ fn lag_of_path(
 ) -> anyhow::Result<Option<Lag>> {
     let Some(head) = head else { return Ok(None) };
     let fork = branches.fork(head)?;
-    let Some(trunk) = fork.trunks.first() else { return Ok(None) };
     let known = [fork.base(), Some(head)];
-    let lacking = branches.repository.files_unlike(trunk.tip, &known, path.to_ref().as_bstr())?;
-    if lacking.is_empty() {
-        return Ok(None);
+    // A branch that is equally near to several trunks may be meant for any, such as a backport.
+    let mut lags: Vec<(&Branch, Changes)> = Vec::new();
+    for trunk in &fork.trunks {
+        lags.push((
+            trunk,
+            branches.repository.files_unlike(trunk.tip, &known, path.to_ref().as_bstr())?,
+        ));
     }
+    let upstream = remote.tree.lookup(&["rev-parse", "--symbolic-full-name", "@{upstream}"]);
+    let is_upstream = |trunk: &Branch| upstream == Some(remote.tracking(trunk.name.as_str()));
+    let meant =
+        lags.iter().min_by_key(|(trunk, lacking)| (!is_upstream(trunk), !lacking.is_empty()));
+    let Some((trunk, lacking)) = meant.filter(|(_, lacking)| !lacking.is_empty()) else {
+        return Ok(None);
+    };
     let files: Vec<String> = lacking.keys().map(ToString::to_string).collect();
     Ok(Some(Lag {
         resource: path.clone(),

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use fence_common::Refusal;
 use fence_common::limits::REFLOG_ENTRIES;
 use fence_common::text::first_line;
+use fence_common::{Code, Refusal};
 
 use super::work_tree::{WorkTree, short_name};
 
@@ -110,8 +110,31 @@ impl<'a> Remote<'a> {
 
     /// As [`fetch`](Self::fetch), and a shallow clone also gets the history that it lacks.
     pub fn fetch_whole_history(&self) -> Result<(), Refusal> {
-        let is_shallow = self.tree.lookup(&["rev-parse", "--is-shallow-repository"]);
-        self.fetch_with(if is_shallow.as_deref() == Some("true") { &["--unshallow"] } else { &[] })
+        self.fetch_with(if self.is_shallow() { &["--unshallow"] } else { &[] })
+    }
+
+    /// A shallow clone that does not reach back to where HEAD left `branch` gets its whole history.
+    pub fn deepen_to_meet(&self, branch: &str) -> Result<(), Refusal> {
+        let merge_base = ["merge-base", "HEAD", &self.tracking(branch)];
+        if self.is_shallow() && self.tree.lookup(&merge_base).is_none() {
+            self.fetch_whole_history()?;
+        }
+        Ok(())
+    }
+
+    fn is_shallow(&self) -> bool {
+        self.tree.lookup(&["rev-parse", "--is-shallow-repository"]).as_deref() == Some("true")
+    }
+
+    /// The rules cannot know what a clone calls its remote, so their advice says `origin`.
+    pub fn name_in_advice(&self, refusal: &mut Refusal) {
+        let is_plain =
+            self.name.chars().all(|letter| letter.is_alphanumeric() || "-_.".contains(letter));
+        if let (Code::Behind, Some(remedy), true) = (refusal.code, &mut refusal.remedy, is_plain) {
+            *remedy = remedy
+                .replace("fetch origin", &format!("fetch {}", self.name))
+                .replace("origin/", &format!("{}/", self.name));
+        }
     }
 
     fn fetch_with(&self, more_flags: &[&str]) -> Result<(), Refusal> {

@@ -23,6 +23,9 @@ impl Snapshot {
     /// `default_branch` is a full name.
     pub fn read(remote: &Remote<'_>, default_branch: Option<&str>) -> anyhow::Result<Self> {
         let rules = rules_file::read(remote, default_branch)?.unwrap_or_default();
+        if let (Some(name), Some(_)) = (default_branch, rules.all_paths().next()) {
+            remote.deepen_to_meet(name)?;
+        }
         let default_branch = default_branch.map(|name| Resource::from_ref(name.as_bytes()));
         let refs = Refs::given(default_branch, fetched_tips(remote)?);
         Ok(Self { repository: open(remote.tree, refs)?, rules })

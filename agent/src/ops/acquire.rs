@@ -1,6 +1,6 @@
 //! Takes or widens a grant, and shows what is there before the holder may write.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::bail;
@@ -18,6 +18,7 @@ use super::review;
 use super::show::Present;
 use crate::git::remote::{Heads, Remote};
 use crate::git::remote_state::RemoteState;
+use crate::git::rules_file;
 use crate::git::section::Section;
 use crate::git::snapshot::Snapshot;
 use crate::session::config::Config;
@@ -244,7 +245,7 @@ fn wanted(
     args: &Args,
     remote: Option<&Remote<'_>>,
 ) -> anyhow::Result<Vec<Resource>> {
-    let mut resources = session.resources(&args.resources)?;
+    let mut resources = session.resources(&expand_globs(session, &args.resources)?)?;
     if !args.no_branch
         && let Some(branch) = session.tree.current_branch()
     {
@@ -261,6 +262,34 @@ fn wanted(
         bail!(Refusal::invalid("resource", "name one, since there is no current branch to take"));
     }
     Ok(resources)
+}
+
+/// A glob of the rules file stands for the paths that it matches now. Any other word is left as it is.
+fn expand_globs(session: &Session, words: &[String]) -> anyhow::Result<Vec<String>> {
+    let tree = &session.tree;
+    let mut expanded: Vec<String> = Vec::new();
+    for word in words {
+        let rules = if word.contains('*') { rules_file::in_work_tree(tree)? } else { None };
+        let rules = rules.unwrap_or_default();
+        let Some(glob) = rules.all_paths().find(|glob| glob.to_string() == *word) else {
+            expanded.push(word.clone());
+            continue;
+        };
+        let files =
+            tree.output(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"])?;
+        let matches =
+            files.split_terminator('\0').filter_map(|file| glob.match_around(file.into()));
+        let paths: BTreeSet<String> =
+            matches.map(|path| format!("{}/{path}", tree.top.display())).collect();
+        if paths.is_empty() {
+            bail!(Refusal::invalid(
+                "resource",
+                format!("nothing matches {word} yet; name the path itself")
+            ));
+        }
+        expanded.extend(paths);
+    }
+    Ok(expanded)
 }
 
 fn request_grant(

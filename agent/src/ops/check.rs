@@ -57,7 +57,11 @@ pub fn run(tree: &WorkTree, args: &Args) -> anyhow::Result<Report> {
         rules.trunk.push(name.parse()?);
     }
     let subject = Subject { tree, commit, own_branch: own_branch(&remote, &args.revision), base };
-    subject.judge(&rules, tips, discard).map_err(unreadable)?;
+    subject.judge(&rules, tips, discard).map_err(|error| {
+        let mut refusal = unreadable(error);
+        remote.name_in_advice(&mut refusal);
+        refusal
+    })?;
 
     let (id, base) = (commit.to_string(), short_name(subject.base.as_str()));
     let line = if rules.orders_work() {
@@ -138,7 +142,11 @@ impl Subject<'_> {
         }
         let name = Resource::from_ref(b"refs/for/check");
         let proposal = Update { name, old: None, new: Some(self.commit) };
-        judge(&repository, rules, &[], &[proposal], discard.as_slice())?;
+        judge(&repository, rules, &[], std::slice::from_ref(&proposal), discard.as_slice())?;
+
+        // Another trunk can excuse a branch that may be meant for it. This one is meant for the base.
+        let only_the_base = open(BTreeMap::from([(self.base.clone(), base_tip)]))?;
+        judge(&only_the_base, rules, &[], &[proposal], discard.as_slice())?;
 
         // A forge's trial merge is up to date by its making, which would hide that its head is not.
         if let (None, [trunk, head]) = (&self.own_branch, parents.as_slice())

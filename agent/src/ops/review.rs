@@ -2,13 +2,15 @@
 //! holder has been shown that change, and has named it.
 //!
 //! Under a grant, a holder has seen what `acquire` showed it, and a later pull does not add to
-//! that. Work that was written with no grant has also seen what it was written on. What either has
-//! missed goes to [`Unreviewed`], and only `git fence reviewed` takes it out again.
+//! that. Work that was written with no grant has also seen what it was written on. No work has seen
+//! what it has [overwritten](crate::git::overwritten). What was missed goes to [`Unreviewed`], and only `git fence reviewed` takes it out again.
+
+use std::collections::{BTreeSet, HashSet};
 
 use fence_common::text::listed;
 use fence_common::{Refusal, Resource};
 use fence_rules::branches::Branches;
-use fence_rules::bstr::{BString, ByteSlice};
+use fence_rules::bstr::{BStr, BString, ByteSlice};
 use fence_rules::repo::Update;
 use fence_rules::{ObjectId, Rules, paths};
 use serde_json::json;
@@ -16,11 +18,13 @@ use serde_json::json;
 use super::report::Report;
 use crate::git::local_work::{LocalWork, Origins};
 use crate::git::missed::{self, Missed, Seen};
+use crate::git::overwritten::Work;
 use crate::git::remote::Remote;
 use crate::git::rules_file;
 use crate::git::snapshot::{Snapshot, unreadable};
 use crate::session::Session;
 use crate::session::holding::{Held, Holding};
+use crate::session::known::Known;
 use crate::session::shown::{Shown, Sight};
 use crate::session::stored::Stored;
 use crate::session::unreviewed::Unreviewed;
@@ -36,12 +40,14 @@ pub fn confirm(session: &Session, args: &Args) -> anyhow::Result<Report> {
     let tree = &session.tree;
     let confirmed = Unreviewed::update(&Unreviewed::path(tree), |unreviewed| {
         if args.id == Some(unreviewed.id()) {
-            std::mem::take(unreviewed).paths()
+            std::mem::take(unreviewed)
         } else {
-            Vec::new()
+            Unreviewed::default()
         }
     })?;
+    Known::add_confirmed(tree, confirmed.versions())?;
     Unreviewed::require_none(tree)?;
+    let confirmed = confirmed.paths();
     let line = if confirmed.is_empty() {
         "There is nothing to review.".to_owned()
     } else {
@@ -141,7 +147,19 @@ impl Review<'_> {
     fn of_all_work(&self, rules: &Rules) -> anyhow::Result<Origins> {
         let work = LocalWork::read(&self.session.tree, self.branches)?;
         let origins = work.origins(rules)?;
-        self.record_missed(&work, &origins)?;
+        self.record_missed(&work, &origins, self.session.tree.commit_id("HEAD"))?;
+        // Work on other branches may never be pushed, so it holds nothing back until it is.
+        let mut aside: BTreeSet<String> = BTreeSet::new();
+        for (path, origins) in work.origins_aside(rules)? {
+            for origin in origins.into_iter().flatten() {
+                if !self.missed_by(&work, Some(origin), path.as_bstr())?.is_empty() {
+                    aside.insert(origin.to_string());
+                }
+            }
+        }
+        let present = origins.values().flatten().flatten();
+        present.for_each(|origin| _ = aside.remove(&origin.to_string()));
+        Shown::set_aside(self.session, aside)?;
         Ok(origins)
     }
 
@@ -156,44 +174,71 @@ impl Review<'_> {
         let mut origins = Origins::new();
         if let (Some(commit), false) = (update.new, changed.is_empty()) {
             let work = LocalWork::read(&self.session.tree, self.branches)?;
+            let mut pushed: Vec<String> = Vec::new();
             for path in changed {
+                pushed.extend(missed::versions_in(self.branches, Some(commit), path.as_bstr())?);
                 let origin = work.origin(commit, path.as_bstr())?;
                 origins.insert(path, [Some(origin)].into());
             }
-            self.record_missed(&work, &origins)?;
+            self.record_missed(&work, &origins, Some(commit))?;
+            Known::add_pushed(&self.session.tree, &self.session.holder, pushed)?;
         }
         Ok(origins)
     }
 
-    fn record_missed(&self, work: &LocalWork<'_>, origins: &Origins) -> anyhow::Result<()> {
-        let shown = Shown::to(self.session)?;
-        let mut found: Vec<Missed> = Vec::new();
+    /// `tip` has those of the `origins` that are committed.
+    fn record_missed(
+        &self,
+        work: &LocalWork<'_>,
+        origins: &Origins,
+        tip: Option<ObjectId>,
+    ) -> anyhow::Result<()> {
+        let tree = &self.session.tree;
         for (path, origins) in origins {
-            let resource = Resource::from_ref(path);
-            let was_shown = shown.seen(self.branches, &resource)?;
-            let is_under_a_grant =
-                was_shown.is_some() && self.granted.iter().any(|granted| granted.covers(&resource));
-            let mut seen: Seen = was_shown.unwrap_or_default();
-            seen.versions.extend(work.own_versions(path.as_bstr())?);
             for origin in origins {
-                let mut seen = seen.clone();
-                if !is_under_a_grant {
-                    seen.commits.extend(origin);
-                    seen.versions.extend(missed::versions_in(
-                        self.branches,
-                        *origin,
-                        path.as_bstr(),
-                    )?);
-                }
-                found.extend(missed::find(
-                    self.branches,
-                    path.as_bstr(),
-                    &seen,
-                    self.own.as_ref(),
-                )?);
+                Unreviewed::add(tree, self.missed_by(work, *origin, path.as_bstr())?)?;
+            }
+            let Some(tip) = tip else { continue };
+            let mut known = self.known_versions(work, path.as_bstr())?;
+            known.extend(Unreviewed::of(tree)?.versions());
+            let committed = Work { tree, branches: self.branches, own: self.own.as_ref(), tip };
+            Unreviewed::add(tree, committed.overwritten(path.as_bstr(), known)?)?;
+        }
+        Ok(())
+    }
+
+    /// What the work that began in `origin` has missed under `path`.
+    fn missed_by(
+        &self,
+        work: &LocalWork<'_>,
+        origin: Option<ObjectId>,
+        path: &BStr,
+    ) -> anyhow::Result<Vec<Missed>> {
+        let (shown, resource) = (Shown::to(self.session)?, Resource::from_ref(path));
+        let was_aside = origin.is_some_and(|origin| shown.aside.contains(&origin.to_string()));
+        let was_shown = if was_aside { None } else { shown.seen(self.branches, &resource)? };
+        let is_under_a_grant =
+            was_shown.is_some() && self.granted.iter().any(|granted| granted.covers(&resource));
+        let mut seen: Seen = was_shown.unwrap_or_default();
+        seen.versions.extend(self.known_versions(work, path)?);
+        if !is_under_a_grant {
+            seen.commits.extend(origin);
+            seen.versions.extend(missed::versions_in(self.branches, origin, path)?);
+        }
+        missed::find(self.branches, path, &seen, self.own.as_ref())
+    }
+
+    /// The versions under `path` that this holder wrote, or that were reviewed in this work tree.
+    fn known_versions(&self, work: &LocalWork<'_>, path: &BStr) -> anyhow::Result<HashSet<String>> {
+        let Known { confirmed, pushed } = Known::of(&self.session.tree)?;
+        let mut versions = work.own_versions(path)?;
+        for (version, holder) in pushed {
+            if holder != self.session.holder {
+                versions.remove(&version);
             }
         }
-        Unreviewed::add(&self.session.tree, found)
+        versions.extend(confirmed);
+        Ok(versions)
     }
 
     /// `resources` as they are now, and as `pushed` is about to leave the holder's own branch.

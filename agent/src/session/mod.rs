@@ -4,6 +4,7 @@
 pub mod commands;
 pub mod config;
 pub mod holding;
+pub mod known;
 pub mod locks;
 pub mod shown;
 pub mod stored;

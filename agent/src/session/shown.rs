@@ -18,6 +18,10 @@ use crate::git::missed::{Seen, version};
 pub struct Shown {
     /// The oldest comes first.
     sights: Vec<Sight>,
+    /// Work on other local branches that had missed something when the holder last acquired, by the
+    /// commits in which it began. The sights do not count for it.
+    #[serde(default)]
+    pub aside: BTreeSet<String>,
 }
 
 impl Stored for Shown {
@@ -75,6 +79,10 @@ impl Shown {
             }
             shown.sights.drain(..shown.sights.len().saturating_sub(SIGHTS));
         })
+    }
+
+    pub fn set_aside(session: &Session, aside: BTreeSet<String>) -> anyhow::Result<()> {
+        Self::update(&Self::path(session), |shown| shown.aside = aside)
     }
 
     /// What the holder has seen of `path`. `None` if it was never shown that, or so long ago that

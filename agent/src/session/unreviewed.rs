@@ -65,6 +65,11 @@ impl Unreviewed {
         paths
     }
 
+    /// The versions of the files in all the changes.
+    pub fn versions(&self) -> Vec<String> {
+        self.changes.iter().flat_map(|missed| missed.versions.clone()).collect()
+    }
+
     /// BEHIND, with the diff and then the id. `None` if there is nothing to review.
     pub fn refusal(&self, tree: &WorkTree) -> Option<Refusal> {
         let first = self.changes.first()?;

@@ -202,7 +202,8 @@ impl<'a> Push<'a> {
     fn how_to_write_without_the_forge(&self) -> String {
         let merging = if self.policy.agent_merges {
             "This account may only merge, update a branch by a merge, and delete a merged branch \
-             here. What it brings under a guarded path must already be on a branch of this repository."
+             here. What it brings under a guarded path must already be on a branch of this repository. \
+             If both sides have changed such a path, merge the trunk into the branch in a clone first."
         } else {
             "To merge a pull request, ask a person, or ask an admin to install with --agent-merges."
         };

@@ -134,10 +134,10 @@ impl Oracle<'_> {
         for (file, change) in &changes {
             let is_added = new.contains_key(file)
                 && self.old.is_none_or(|old| !world.files(old).contains_key(file));
-            if sources
+            let is_brought_in = sources
                 .iter()
-                .any(|source| own(world, Some(*source), NUMBERS).get(file) == Some(change))
-            {
+                .any(|source| own(world, Some(*source), NUMBERS).get(file) == Some(change));
+            if is_brought_in && !(self.name == "main" && main.contains_key(file)) {
                 continue;
             } else if main.contains_key(file) {
                 if self.pusher.needs_tokens() {

@@ -124,3 +124,21 @@ fn the_jobs_in_the_manual_refuse_a_duplicate() {
         );
     }
 }
+
+#[test]
+fn another_trunk_is_no_excuse() {
+    let project = Project::new(
+        r#"echo 'trunk = ["release"]' >>.git-fence.toml; add ./code; on -b release; add db/2_fix.sql
+           on main; git branch serial; add db/2_b.sql; add lock/b; on -b picked; git cherry-pick release; on serial; add lock/a"#,
+    );
+    is_behind(&project.check("picked"), "which main already has as 2_b.sql");
+    is_behind(&project.check("serial"), "main has changed lock");
+}
+
+#[test]
+fn a_branch_that_was_squashed_and_reverted_has_lost_its_number() {
+    let project = Project::new(
+        "on -b a; add db/2_a.sql; on main; git merge -q --squash a; git commit -qm In; git revert --no-edit HEAD; add db/2_b.sql",
+    );
+    is_behind(&project.check("a"), "which main already has as 2_b.sql");
+}

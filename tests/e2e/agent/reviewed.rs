@@ -105,7 +105,6 @@ fn work_written_with_no_grant_has_seen_only_what_it_contains() {
         "true",
         "git add .; git commit -qm A",
         "git stash -qu",
-        "git add .; git commit -qm A; git checkout -q --no-track -b fresh origin/main",
         "git add .; git commit -qm A; git pull -q --rebase origin b",
     ];
     for work in works {
@@ -278,4 +277,140 @@ fn the_remotes_rules_file_outranks_the_work_trees() {
     b_pushes(&team, "0042_b.sql");
     team.a.fence("acquire db/migrations").ok();
     is_behind(&team.a.fence("push"));
+}
+
+#[test]
+fn work_on_another_local_branch_holds_nothing_back_until_it_is_pushed() {
+    let team = team();
+    team.a.commit_migration("0042_a.sql", "A");
+    b_pushes(&team, "0042_b.sql");
+    team.a.clone.sh("git checkout -q --no-track -b next origin/main");
+    for _ in 0..2 {
+        team.a.fence("acquire db/migrations refs/heads/a").omits("BEHIND").ok();
+    }
+    team.a.commit_migration("0043_next.sql", "A");
+    team.a.fence("push").ok();
+    let shown = team.a.fence("push origin a");
+    is_behind(&shown);
+    team.a.confirm(&shown).ok();
+    team.a.fence("push origin a").ok();
+}
+
+#[test]
+fn a_stash_of_another_work_tree_holds_nothing_back() {
+    let team = team();
+    team.a.file("db/migrations/0042_a.sql", "A");
+    team.a.clone.sh("git stash -qu; git worktree add -q -b linked ../linked");
+    b_pushes(&team, "0042_b.sql");
+    let mut acquire = team.a.command("acquire db/migrations");
+    acquire.current_dir(team.remote.sandbox.path("linked")).run().omits("BEHIND").ok();
+}
+
+#[test]
+fn a_pushed_branch_that_is_brought_up_to_date_over_anothers_text_is_shown_that_text() {
+    let ways = [
+        "git fence acquire db/migrations; git rebase -X theirs origin/main",
+        "git fence acquire db/migrations; git merge -X ours --no-edit origin/main",
+        "git pull --rebase -X theirs origin main; git fence acquire db/migrations",
+        "git clone -b a ../shop.git ../new; cp .git/config ../new/.git; cd ../new
+         git fence acquire db/migrations; git merge -X ours --no-edit origin/main",
+    ];
+    for way in ways {
+        let team = team();
+        team.a.fence("acquire db/migrations").ok();
+        team.a.commit_migration("schema.sql", "A");
+        team.a.fence("push").ok();
+        team.a.fence("release").ok();
+        team.b.commit_migration("schema.sql", "B wrote this");
+        team.b.clone.push((), &["b:main"]).ok();
+        is_behind(&play_as_a(&team, &format!("exec 3>&1 >/dev/null; {way}; git fence push >&3")));
+    }
+}
+
+fn play_as_a(team: &Team, script: &str) -> Ran {
+    let mut shell = team.remote.sandbox.shell(script);
+    shell.env("FENCE_HOLDER", "agent-a").current_dir(&team.a.clone.path).run()
+}
+
+#[test]
+fn old_work_that_is_replayed_over_anothers_text_is_shown_that_text_once() {
+    let ways = [
+        "git reset --hard origin/b; git fence acquire db/migrations; git cherry-pick -X theirs $old",
+        "git checkout --detach; git worktree add -B b ../linked origin/b; cd ../linked
+         git fence acquire db/migrations; git cherry-pick -X theirs $old",
+        "git reset --soft origin/b; git commit --date=2030-01-01 -m Again
+         export FENCE_HOLDER=renamed; git fence acquire db/migrations",
+    ];
+    for way in ways {
+        let team = team();
+        team.a.clone.sh("git checkout -qb b");
+        team.a.commit_migration("0042.sql", "A");
+        b_pushes(&team, "0042.sql");
+        let script = format!(
+            "exec >/dev/null; old=$(git rev-parse HEAD); git fetch -q; {way}
+             if git fence push 2>../shown; then exit 1; fi
+             git fence $(grep -o 'reviewed [0-9a-f]*$' ../shown); git fence push"
+        );
+        play_as_a(&team, &script).ok();
+        assert!(team.remote.sandbox.read("shown").contains("+B wrote"), "{way}");
+    }
+}
+
+#[test]
+fn an_agent_is_shown_what_another_wrote_in_the_same_work_tree() {
+    let team = team();
+    team.a.fence("acquire db/migrations").ok();
+    team.a.commit_migration("0042_a.sql", "A");
+    team.a_stalls();
+    let as_b = "export FENCE_HOLDER=agent-b; git checkout -q --no-track -b b origin/main
+        git fence acquire db/migrations; echo B wrote >db/migrations/0043_b.sql; git add .; git commit -qm B
+        git fence push; git fence release; git checkout -q a";
+    play_as_a(&team, as_b).ok();
+    team.a.fence("push").refused("FENCED");
+    team.a.fence("acquire db/migrations").says("+B wrote").ok();
+}
+
+#[test]
+fn a_shallow_clone_of_a_branch_misses_nothing_that_it_has() {
+    let team = team();
+    b_pushes(&team, "0042_b.sql");
+    team.b.clone.commit("code");
+    team.b.clone.push((), &["b"]).ok();
+    team.a.clone.commit("README");
+    team.a.clone.push((), &["a:main"]).ok();
+    let script = "git clone -q --depth 1 -b b file://$HOME/shop.git ../shallow; issuer=$(git config fence.issuer)
+        cd ../shallow; echo A >db/migrations/0043_a.sql; FENCE_ISSUER=$issuer git fence acquire db/migrations";
+    play_as_a(&team, script).omits("BEHIND").omits("is behind").ok();
+}
+
+#[test]
+fn a_backport_is_not_told_to_merge_the_default_branch() {
+    let team = team();
+    team.b.clone.sh(r#"echo 'trunk = ["release"]' >>.git-fence.toml; git commit -qam Trunk; git push -q origin b:release"#);
+    team.b.commit_migration("0042_b.sql", "B");
+    team.b.clone.push((), &["b:main"]).ok();
+    team.a.clone.sh("git pull -q origin release");
+    team.a.fence("acquire db/migrations").omits("is behind").ok();
+}
+
+#[test]
+fn a_glob_of_the_rules_file_is_acquired_as_the_paths_that_it_matches() {
+    let team = team();
+    team.a.clone.sh("mkdir web; touch yarn.lock web/yarn.lock; git fence init");
+    let mut acquire = team.a.command("acquire **/yarn.lock --no-branch --json");
+    let granted = acquire.current_dir(team.a.clone.path.join("db")).run().json();
+    assert_eq!(granted["resources"], json!(["web/yarn.lock", "yarn.lock"]));
+    team.a.clone.sh("rm yarn.lock web/yarn.lock");
+    team.a.fence("acquire **/yarn.lock").refused("INVALID").says("name the path itself");
+}
+
+#[test]
+fn the_servers_advice_names_the_clones_own_remote_and_a_landed_migration_can_be_mended() {
+    let team = team();
+    team.remote.admin("install", &["--repo-rules"]).ok();
+    team.a.clone.git(&["remote", "rename", "origin", "forge"]);
+    team.a.fence("acquire db/migrations").ok();
+    team.a.commit_migration("0041_start.sql", "mended");
+    team.a.fence("push").refused("BEHIND").says("--source=forge/main").omits("origin");
+    team.a.fence(&format!("push -o fence-discard={}", team.remote.tip("main").unwrap())).ok();
 }

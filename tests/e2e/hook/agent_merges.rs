@@ -34,6 +34,9 @@ cases! {
     it_brings_other_files_from_a_fork: "on -b f; add docs; person f:refs/merge-requests/1/head; on main",
         "merge f; bot main" => Passes;
     unique_still_applies: "add db/2_b.sql; person main", "merge a; bot main" => Behind("has the number 2");
+    it_merges_no_edit_of_a_migration_that_has_landed_since:
+        "on -b edit a; add db/2_a.sql changed; push edit; on main; merge a; bot main", "merge edit; bot main"
+        => Behind("has landed on main");
     its_own_pushes_still_need_a_token: "merge a", "AS=bot-1 git push origin main" => Refused("NO-LEASE", "carries no token");
 }
 

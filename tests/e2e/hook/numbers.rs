@@ -15,6 +15,11 @@ const RIVALS: &str = "on -b b; add db/0042_b.sql; push b; on -b a main; add db/0
 const SECOND_MERGE: &str = "on -b b; add db/0042_b.sql; on -b a main; add db/0042_a.sql; person a b
                             on main; merge b; person main";
 
+/// `a` was stacked on `b` and edited its migration, which has landed since.
+const EDITED_EARLY: &str =
+    "on -b b; add db/0042_b.sql; push b; on -b a; add db/0042_b.sql changed; push a
+                                on main; merge b; person main";
+
 cases! {
     scene, EVERY_SERVER;
 
@@ -73,6 +78,10 @@ cases! {
         => Behind("has landed on main");
     a_rebase_that_keeps_its_own_text_is_an_edit: "on -b a; add db/0042_x.sql a; push a; on main; add db/0042_x.sql b
         person main; on a; git rebase -qX theirs main", "push +a" => Behind("db/0042_x.sql has landed on main");
+    an_edit_from_before_it_landed_does_not_reach_the_trunk: EDITED_EARLY, "merge a; push main"
+        => Behind("db/0042_b.sql has landed on main");
+    nor_does_another_trunks_edit: "on -b release/1; add db/0041_start.sql changed; person release/1; on main",
+        "git cherry-pick release/1; push main" => Behind("has landed on main");
     naming_the_trunks_tip_allows_an_edit: "on -b a; add db/0041_start.sql changed",
         "push -ofence-discard=$(git rev-parse main) a" => Passes;
     naming_another_tip_does_not: "add code; person main; on -b a; add db/0041_start.sql changed",

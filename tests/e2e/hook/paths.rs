@@ -58,6 +58,8 @@ cases! {
     stacking_a_change_of_its_own: true,
         "on -b x; add db/migrations/0042.sql; land x; on -b y; add db/migrations/0043.sql", "y";
     stacking_on_a_branch_of_the_same_push: true, "on -b x; add db/migrations/0042.sql; on -b y; add code", "x y";
+    keeping_ones_own_text_over_the_trunks: true,
+        "on -b x; add db/migrations/0041.sql x; land x; on main; add db/migrations/0041.sql main; land main; on x; git merge -qX ours -m in main", "x";
     hiding_a_change_behind_a_replace_ref: true,
         "on -b x; add db/migrations/0042.sql; git replace x main; git push -q origin 'refs/replace/*:refs/replace/*'", "x";
 

@@ -70,19 +70,21 @@ fn the_hook_agrees_with_git() {
                 .map(|(entry, name)| (name.into(), entry.into()))
                 .collect()
         };
-        let own_changes = |id: &String| -> Vec<(&str, Option<String>)> {
-            let mut theirs: Vec<_> = remote
-                .git(&["merge-base", "--all", id, trunk])
-                .stdout
-                .lines()
-                .map(entries)
-                .collect();
+        // Each is a file, what it was at the newest merge base, and what it is now.
+        let own_changes = |id: &String| -> Vec<(&str, [Option<String>; 2])> {
+            let bases = remote.git(&["merge-base", "--all", id, trunk]).stdout;
+            let newest_first = ids.iter().rev().filter(|id| bases.contains(*id));
+            let mut theirs: Vec<_> = newest_first.map(|id| entries(id)).collect();
             theirs
                 .extend(theirs.is_empty().then(BTreeMap::new).into_iter().chain([entries(trunk)]));
             let ours = entries(id);
             let differs =
                 |name: &&str| theirs.iter().all(|other| other.get(*name) != ours.get(*name));
-            FILES.into_iter().filter(differs).map(|name| (name, ours.get(name).cloned())).collect()
+            FILES
+                .into_iter()
+                .filter(differs)
+                .map(|name| (name, [&theirs[0], &ours].map(|side| side.get(name).cloned())))
+                .collect()
         };
         let mut tips: Vec<_> = ids.iter().map(|id| (id.clone(), own_changes(id))).collect();
         tips.push(("0".repeat(40), Vec::new()));

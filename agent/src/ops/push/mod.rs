@@ -84,6 +84,7 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
     let push = Push { session, held: &held, remote: &remote, targets, unreviewed };
     let output = push.send(args, &config).map_err(|error| match error.downcast::<Refusal>() {
         Ok(mut refusal) => {
+            remote.name_in_advice(&mut refusal);
             refusal.facts.resource = refusal.facts.resource.or(needed.into_iter().next());
             session.remember_if_overtaken(&held, refusal)
         }
