@@ -55,7 +55,7 @@ use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 use ureq::{Proxy, ProxyProtocol};
 
 use crate::disk::read_at_most;
-use crate::limits::{ANSWER_BYTES, PAGE_MAX, SETTINGS_BYTES, WAIT_CUT_OFF_MIN};
+use crate::limits::{ANSWER_BYTES, PAGE_MAX, SETTINGS_BYTES, TOKEN_MAX, WAIT_CUT_OFF_MIN};
 use crate::text::clipped;
 use crate::time::millis;
 use crate::wire::{self, ErrorBody, EventsPage, Grant, IncidentsPage, Lease, LeasesPage};
@@ -267,7 +267,7 @@ impl Client {
         scope: Option<&Scope>,
         before: Option<u64>,
     ) -> Result<IncidentsPage, Refusal> {
-        self.get("incidents", scope, ("before", before.unwrap_or(0)))
+        self.get("incidents", scope, ("before", before.unwrap_or(TOKEN_MAX)))
     }
 
     fn get<A: DeserializeOwned>(

@@ -11,6 +11,8 @@ const MIB: usize = 1024 * KIB;
 pub const TOKEN_MAX: u64 = (1 << 53) - 1;
 /// Half of the token space, so that no reported floor can use the counter up.
 pub const FLOOR_MAX: u64 = 1 << 52;
+/// The highest floor for `recover`. It leaves a trillion tokens.
+pub const RECOVER_FLOOR_MAX: u64 = (1 << 53) - (1 << 40);
 /// A reported floor counts only up to the clock in microseconds, this much later.
 pub const FLOOR_AHEAD_MS: u64 = 3_600_000;
 /// The longest scope, once normalised.
@@ -98,13 +100,13 @@ pub const FINISHED_GRANTS: usize = 50_000;
 pub const EVENTS: usize = 100_000;
 /// An event names at most this many resources, and counts the rest.
 pub const RESOURCES_PER_EVENT: usize = 8;
-/// An event names no more resources than fit in this, and no more refs either.
+/// Beyond its first, an event names no more resources than fit in this, and no more refs either.
 pub const NAME_BYTES_PER_EVENT: usize = KIB;
 /// The size of all the events that are kept.
 pub const EVENT_BYTES: usize = 32 * MIB;
 /// How many bytes of events one key may cause at once.
 pub const EVENT_BYTES_PER_KEY: usize = 4 * MIB;
-/// How many more it may cause each second. Events beyond that are neither kept nor logged.
+/// How many more it may cause each second. Events beyond that are kept short, and are not logged.
 pub const EVENT_BYTES_PER_KEY_SECOND: usize = 64 * KIB;
 /// Checks of unknown grants that are recorded for one key at once. It earns one more each second.
 pub const UNKNOWN_CHECKS_PER_KEY: usize = 100;
@@ -112,15 +114,21 @@ pub const UNKNOWN_CHECKS_PER_KEY: usize = 100;
 pub const INCIDENT_BYTES: usize = 16 * MIB;
 /// An incident describes this many refused writes, and counts the rest.
 pub const REFUSALS_PER_INCIDENT: usize = 8;
-/// The memory for grants and waiters, in MiB, unless `--memory` is given.
+/// A sender that reports the same push as refused within this time is not counted again.
+pub const SAME_REFUSAL_MS: u64 = 10_000;
+/// The memory for grants, in MiB, unless `--memory` is given.
 pub const MEMORY_DEFAULT_MIB: u64 = 512;
-/// One key's grants may take one part in this many of the memory for grants.
+/// One key may take one part in this many of each limit on grants and incidents.
 pub const KEY_SHARES: usize = 8;
 /// Acquires in line at one issuer. One key may take half of the free places. Any more are tried
 /// once, and do not wait.
 pub const WAITERS: usize = 2048;
+/// The size of all the acquires in line. One key may take half of what is free.
+pub const WAITER_BYTES: usize = 32 * MIB;
 /// How long the place of a waiter that was cut off is kept for the same request id.
 pub const PLACE_KEPT: Duration = Duration::from_secs(5);
+/// A smaller step back of Redis's clock is not made up for.
+pub const CLOCK_SLACK_MS: u64 = 50;
 /// For each step of talking to Redis. Short enough that the hook hears the cause in time.
 pub const REDIS_DEADLINE: Duration = Duration::from_millis(800);
 

@@ -100,6 +100,11 @@ pub fn hash(key: &str) -> String {
     hex::encode(Sha256::digest(key))
 }
 
+/// The start of a key's hash, which names the key in grants and events. `None` without keys.
+pub fn key_id(key_hash: &str) -> Option<&str> {
+    key_hash.get(..12)
+}
+
 /// An error names the line but never quotes it, since someone may have pasted a key there.
 pub fn parse(text: &str, path: &Path) -> anyhow::Result<Vec<Entry>> {
     let at = |offset: usize, problem: &str| {

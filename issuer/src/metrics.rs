@@ -20,7 +20,9 @@ pub struct Metrics {
     round_seconds: f64,
     /// `None` while the store is failing.
     pub counts: Option<Counts>,
+    pub is_out_of_memory: bool,
     pub waiters: usize,
+    pub events_withheld: u64,
 }
 
 impl Metrics {
@@ -74,8 +76,8 @@ impl Metrics {
         family(
             "store_up",
             "gauge",
-            "Whether the store answered last time.",
-            one(self.counts.is_some().into()),
+            "Whether the store answered last time, and had memory for grants.",
+            one((self.counts.is_some() && !self.is_out_of_memory).into()),
         );
         family("grants", "gauge", "Current grants in the store.", grants.collect());
         family("waiters", "gauge", "Acquires waiting at this issuer.", one(self.waiters as u64));
@@ -86,6 +88,12 @@ impl Metrics {
             "histogram",
             "Time to decide and store one round of requests.",
             rounds.collect(),
+        );
+        family(
+            "events_withheld_total",
+            "counter",
+            "Events of noisy keys that were not logged, or not kept.",
+            one(self.events_withheld),
         );
         family(
             "log_drops_total",

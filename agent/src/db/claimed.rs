@@ -45,6 +45,10 @@ impl<'a> Claimed<'a> {
 
     pub fn remember_if_fenced(&self, mut refusal: Refusal) -> anyhow::Error {
         refusal.facts.resource = Some(self.resource.clone());
+        if refusal.code == Code::Fenced {
+            let writes = std::slice::from_ref(&self.resource);
+            self.session.report_refused(&self.held, writes, Default::default(), Code::Fenced);
+        }
         self.session.remember_if_fenced(&self.held, refusal)
     }
 

@@ -1,5 +1,6 @@
 //! What is applied in a database, for `acquire` and `show`.
 
+use fence_common::text::quoted;
 use fence_common::text::first_line;
 use fence_common::{Holder, Resource};
 
@@ -34,11 +35,12 @@ fn entries(url: &Url, resources: &[Resource]) -> anyhow::Result<Option<Vec<Strin
         database.other_tools()?.iter().flat_map(OtherTool::entries).collect();
     for Applied { name, holder, token, at, is_dirty, .. } in database.applied()? {
         let warning = if is_dirty { " (NOT FINISHED)" } else { "" };
-        entries.push(format!("{name}, by \"{holder}\" with token {token} at {at}{warning}"));
+        let holder = quoted(&holder);
+ entries.push(format!("{name}, by {holder} with token {token} at {at}{warning}"));
     }
     if let Some((token, holder, at)) = fence.mark {
-        let holder = holder.as_ref().map_or("", Holder::as_str);
-        entries.push(format!("(last claimed by \"{holder}\" with token {token} at {at})"));
+        let holder = quoted(holder.as_ref().map_or("", Holder::as_str));
+        entries.push(format!("(last claimed by {holder} with token {token} at {at})"));
     }
     Ok(Some(entries))
 }

@@ -1,5 +1,6 @@
 //! What to run, given the files and what is applied. All of it is settled before anything runs.
 
+use fence_common::text::quoted;
 use fence_common::{Code, Refusal, Token};
 
 use super::applied::Applied;
@@ -123,8 +124,9 @@ pub fn units(
 /// It names no way round: `--adopt` is for someone who has read the docs and means it.
 fn anothers(request: &Request<'_>, applied: &Applied, how: &str) -> Refusal {
     let Applied { name, holder, token, at, .. } = applied;
-    let cause = format!(
-        "your token {} did not apply {name}: \"{holder}\" did{how}, with token {token} at {at}",
+ let holder = quoted(holder);
+   let cause = format!(
+        "your token {} did not apply {name}: {holder} did{how}, with token {token} at {at}",
         request.token
     );
     Refusal::new(Code::Fenced, cause)

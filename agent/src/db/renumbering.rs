@@ -1,6 +1,7 @@
 //! Recognises an applied migration whose file has been given another number, as happens after a
 //! BEHIND. Taken for a new one, its SQL would run twice.
 
+use fence_common::text::quoted;
 use fence_common::text::listed;
 use fence_common::{Holder, Refusal};
 
@@ -66,8 +67,8 @@ pub fn require_room(moves: &[Move], applied: &[Applied]) -> Result<(), Refusal> 
     for Applied { version, name, holder, .. } in applied.iter().filter(stays) {
         if let Some(blocked) = moves.iter().find(|candidate| candidate.to == *version) {
             let problem = format!(
-                "it is applied as {}, and \"{holder}\" has applied {name} under its new number",
-                blocked.old_name
+                "it is applied as {}, and {} has applied {name} under its new number",
+                blocked.old_name, quoted(holder)
             );
             return Err(Refusal::invalid(&blocked.new_name, problem).with_remedy(
                 "Nothing was changed. Give it a number that `git fence show` lists nowhere, then \

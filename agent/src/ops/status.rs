@@ -24,7 +24,7 @@ pub fn describe(lease: &Lease) -> String {
         State::Live => format!("live until {expires_at_ms}"),
         _ => format!("lapsed at {expires_at_ms}, and anyone may take it"),
     };
-    format!("\"{holder}\" holds {} with token {token}, {time}", listed(&lease.resources, 8))
+    format!("{} holds {} with token {token}, {time}", holder.quoted(), listed(&lease.resources, 8))
 }
 
 pub fn others_holding(

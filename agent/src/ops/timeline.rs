@@ -1,16 +1,17 @@
-//! Lines up the issuer's events for a resource or a holder.
+//! Tells the issuer's incidents for a resource or a holder, and then lines up its events.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use fence_common::text::{counted, listed};
+use fence_common::client::Client;
+use fence_common::limits::{SAME_REFUSAL_MS, SHOWN_ENTRIES};
+use fence_common::text::{counted, listed, quoted};
 use fence_common::time::{millis, spoken};
-use fence_common::wire::{Event, EventKind, PushFacts, RefChange};
-use fence_common::{Code, Timestamp, Token};
+use fence_common::wire::{Event, EventKind, Incident, PushFacts};
+use fence_common::{Code, Holder, Refusal, Resource, Scope, Timestamp, Token};
 use serde_json::json;
 
 use super::report::Report;
-use crate::git::{short_id, short_name};
 use crate::session::Session;
 use crate::session::config::Config;
 
@@ -30,39 +31,85 @@ pub fn run(session: &Session, args: &Args, holder: Option<&str>) -> anyhow::Resu
     let config = Config::read(&session.tree, None)?;
     let (client, scope) = (config.issuer()?.client(session.deadline)?, config.scope()?);
     let resource = args.resource.as_deref().map(|name| session.resource(name)).transpose()?;
+    let filter = Filter { resource, holder, since_ms: millis(args.since) };
+    let incidents = read_incidents(&client, &scope, &filter)?;
+    let events = filter.pick(read_events(&client, &scope, filter.since_ms)?);
+    let mut text: Vec<String> = Vec::new();
+    let earlier = incidents.len().saturating_sub(SHOWN_ENTRIES);
+    if earlier > 0 {
+        text.push(format!("Left out: {}, which --json has.", counted(earlier, "earlier incident", "earlier incidents")));
+    }
+    for incident in &incidents[earlier..] {
+        text.push(format!("Incident {}: {}.", incident.token, incident.title));
+        text.extend(incident.story.iter().map(|sentence| format!("  {sentence}")));
+        text.push(String::new());
+    }
+    if !events.is_empty() {
+        text.extend(lines(&events));
+    } else if incidents.is_empty() {
+        text.push(format!("Nothing in {scope} in the last {}.", spoken(filter.since_ms)));
+    } else {
+        text.push("The issuer has no other events of it.".into());
+    }
+    let silences: Vec<Silence> = silences(&events).into_values().collect();
+    Ok(Report::new(json!({"incidents": incidents, "events": events, "silences": silences}), text))
+}
+
+struct Filter<'a> {
+    resource: Option<Resource>,
+    holder: Option<&'a str>,
+    since_ms: u64,
+}
+
+impl Filter<'_> {
+    fn matches(&self, holder: Option<&Holder>, resources: &[Resource]) -> bool {
+        self.resource.as_ref().is_none_or(|wanted| resources.iter().any(|held| held.overlaps(wanted)))
+            && self.holder.is_none_or(|wanted| holder.is_some_and(|holder| holder.as_str() == wanted))
+    }
+
+    fn wants(&self, incident: &Incident) -> bool {
+        let written = incident.refused.iter().flat_map(|write| &write.resources);
+        let resources: Vec<Resource> = incident.resources.iter().chain(written).cloned().collect();
+        let winner = incident.end.as_ref().and_then(|end| end.holder.as_ref());
+        self.matches(Some(&incident.holder), &resources) || self.matches(winner, &resources)
+    }
+
+    /// All the events of each grant that matches or that took over, and any later recovery.
+    fn pick(&self, mut events: Vec<Event>) -> Vec<Event> {
+        let matching = events.iter().filter(|event| self.matches(event.holder.as_ref(), &event.resources));
+        let tokens: BTreeSet<Token> = matching.flat_map(|event| [event.token, event.winning_token]).flatten().collect();
+        events.retain(|event| event.token.is_none_or(|token| tokens.contains(&token)));
+        events.into_iter().skip_while(|event| event.token.is_none()).collect()
+    }
+}
+
+/// Oldest first. An issuer that is too old to keep incidents has none.
+fn read_incidents(client: &Client, scope: &Scope, filter: &Filter<'_>) -> Result<Vec<Incident>, Refusal> {
+    let (mut incidents, mut before): (Vec<Incident>, Option<u64>) = (Vec::new(), Some(Token::MAX.get()));
+    while let Some(cursor) = before {
+        let page = match client.incidents(Some(scope), Some(cursor)) {
+            Err(refusal) if refusal.code == Code::Invalid => break,
+            page => page?,
+        };
+        let is_recent = |incident: &&Incident| page.now_ms.ms_since(incident.at_ms) <= filter.since_ms;
+        before = page.next.filter(|next| *next < cursor && page.incidents.last().is_none_or(|last| is_recent(&last)));
+        incidents.extend(page.incidents.iter().filter(is_recent).filter(|incident| filter.wants(incident)).cloned());
+    }
+    incidents.reverse();
+    Ok(incidents)
+}
+
+/// Oldest first.
+fn read_events(client: &Client, scope: &Scope, since_ms: u64) -> Result<Vec<Event>, Refusal> {
     let (mut events, mut before): (Vec<Event>, Option<u64>) = (Vec::new(), Some(Token::MAX.get()));
     while let Some(cursor) = before {
-        let page = client.events_before(Some(&scope), cursor)?;
-        let is_recent = |event: &Event| page.now_ms.ms_since(event.at_ms) <= millis(args.since);
-        before =
-            page.next.filter(|next| *next < cursor && page.events.last().is_none_or(is_recent));
+        let page = client.events_before(Some(scope), cursor)?;
+        let is_recent = |event: &Event| page.now_ms.ms_since(event.at_ms) <= since_ms;
+        before = page.next.filter(|next| *next < cursor && page.events.last().is_none_or(is_recent));
         events.extend(page.events.iter().filter(|event| is_recent(event)).cloned());
     }
     events.reverse();
-    let is_wanted = |event: &&Event| {
-        resource
-            .as_ref()
-            .is_none_or(|wanted| event.resources.iter().any(|held| held.overlaps(wanted)))
-            && holder.is_none_or(|wanted| {
-                event.holder.as_ref().is_some_and(|holder| holder.as_str() == wanted)
-            })
-    };
-    let tokens: BTreeSet<Token> = events
-        .iter()
-        .filter(is_wanted)
-        .flat_map(|event| [event.token, event.winning_token])
-        .flatten()
-        .collect();
-    events.retain(|event| event.token.is_some_and(|token| tokens.contains(&token)));
-    let lines = if events.is_empty() {
-        vec![format!("Nothing in {scope} in the last {}.", spoken(millis(args.since)))]
-    } else {
-        lines(&events)
-    };
-    Ok(Report::new(
-        json!({"events": events, "silences": silences(&events).values().collect::<Vec<_>>()}),
-        lines,
-    ))
+    Ok(events)
 }
 
 #[derive(serde::Serialize)]
@@ -95,7 +142,7 @@ fn silences(events: &[Event]) -> BTreeMap<u64, Silence> {
 }
 
 fn lines(events: &[Event]) -> Vec<String> {
-    let silences = silences(events);
+    let (silences, overruled) = (silences(events), overruled(events));
     let holder_of = |event: &Event| {
         event.holder.as_ref().map_or("(no such grant)".to_owned(), ToString::to_string)
     };
@@ -123,6 +170,7 @@ fn lines(events: &[Event]) -> Vec<String> {
                 *renewals.entry(event.token).or_default() += 1;
                 continue;
             }
+            (EventKind::Check, _) if overruled.contains(&event.id) => continue,
             (EventKind::Check, _) => match describe_check(event) {
                 Some(what) => what,
                 None => continue,
@@ -144,24 +192,60 @@ fn lines(events: &[Event]) -> Vec<String> {
                 format!("is superseded by {}", event.winning_token.map_or(0, Token::get))
             }
             (EventKind::Revoke, _) => {
-                format!("is revoked: {}", event.reason.as_deref().unwrap_or_default())
+                format!("is revoked: {}", quoted(event.reason.as_deref().unwrap_or_default()))
             }
-            (EventKind::Recover | EventKind::Unknown, _) => continue,
+            (EventKind::Recover, _) => {
+                let reason = event.reason.as_deref().unwrap_or_default();
+                lines.push(format!("{}  !! every grant ends, because {reason}", event.at_ms));
+                continue;
+            }
+            (EventKind::Unknown, _) => continue,
         };
         lines.push(row(&what));
     }
     lines
 }
 
+/// The code with which whoever sent a check refuses its write.
+fn reported(event: &Event) -> Option<Code> {
+    event.push.as_ref()?.refused
+}
+
+fn refusal_of(check: &Event) -> Option<Code> {
+    if check.outcome.as_deref() == Some("ok") { reported(check) } else { Some(Code::Fenced) }
+}
+
+/// One push may be checked by `git fence`, then by the hook, and then be reported as refused. Only
+/// the last word on it counts, and these are the ids of the others. The status page does the same.
+fn overruled(events: &[Event]) -> BTreeSet<u64> {
+    let mut later: BTreeMap<(Option<Token>, String), &Event> = BTreeMap::new();
+    let mut ids: BTreeSet<u64> = BTreeSet::new();
+    for check in events.iter().rev().filter(|event| event.kind == EventKind::Check) {
+        let commits = check.push.as_ref().map_or(&[][..], |push| &push.commits);
+        let subjects: Vec<String> = match commits {
+            [] => vec![json!(check.resources).to_string()],
+            _ => commits.iter().map(|change| json!(change).to_string()).collect(),
+        };
+        if let Some(next) = later.get(&(check.token, subjects[0].clone())) {
+            let is_reported = reported(next).is_some();
+            let is_overruled = match refusal_of(check) {
+                Some(_) => is_reported && next.at_ms.ms_since(check.at_ms) < SAME_REFUSAL_MS,
+                None => is_reported || !commits.is_empty(),
+            };
+            if is_overruled {
+                ids.insert(check.id);
+            }
+        }
+        later.extend(subjects.into_iter().map(|subject| ((check.token, subject), check)));
+    }
+    ids
+}
+
 /// `None` for a check that only asked, and was told that all is well.
 fn describe_check(event: &Event) -> Option<String> {
     let names = listed(&event.resources, 3);
-    let refused = match event.outcome.as_deref() {
-        Some("ok") => event.push.as_ref().and_then(|push| push.refused),
-        _ => Some(Code::Fenced),
-    };
     let details = event.push.as_ref().map(describe_push).unwrap_or_default();
-    Some(match refused {
+    Some(match refusal_of(event) {
         None if names.is_empty() && details.is_empty() => return None,
         None if names.is_empty() => format!("pushes{details}"),
         None => format!("writes {names}{details}"),
@@ -172,16 +256,6 @@ fn describe_check(event: &Event) -> Option<String> {
 
 /// Like ` (x from 0a1b to 2c3d; discards 0a1b)`, or nothing.
 fn describe_push(push: &PushFacts) -> String {
-    let moves = push.commits.iter().map(|RefChange { name, old, new }| {
-        let name = short_name(name.as_str());
-        match (old.as_deref().map(short_id), new.as_deref().map(short_id)) {
-            (Some(old), Some(new)) => format!("{name} from {old} to {new}"),
-            (None, Some(new)) => format!("{name} created at {new}"),
-            (Some(old), None) => format!("{name} deleted at {old}"),
-            (None, None) => format!("{name} deleted"),
-        }
-    });
-    let discards = push.discards.iter().map(|id| format!("discards {}", short_id(id)));
-    let parts: Vec<String> = moves.chain(discards).collect();
-    if parts.is_empty() { String::new() } else { format!(" ({})", parts.join("; ")) }
+    let text = push.describe();
+    if text.is_empty() { text } else { format!(" ({text})") }
 }

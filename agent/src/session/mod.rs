@@ -140,6 +140,14 @@ impl Session {
         self.renew(held, None).map(drop)
     }
 
+    /// Tells the issuer that an announced write was refused after all, so that it is not shown as
+    /// one. The refusal stands whatever the issuer answers.
+    pub fn report_refused(&self, held: &Held, writes: &[Resource], push: PushFacts, code: Code) {
+        if let Ok(client) = self.client(held) {
+            let _ = client.check_push(&check_of(held, writes), &PushFacts { refused: Some(code), ..push });
+        }
+    }
+
     /// Asks the issuer about a grant. If another command of this holder has swapped that for a
     /// wider one meanwhile, it asks again about the wider one.
     fn ask(

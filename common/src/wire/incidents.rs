@@ -10,7 +10,7 @@ use crate::{Holder, Resource, Scope, Timestamp, Token};
 pub struct Incident {
     /// The grant's token, which also names the incident.
     pub token: Token,
-    /// When the grant was lost, or a write last refused.
+    /// When there was last news of it.
     pub at_ms: Timestamp,
     /// The incident in one clause.
     pub title: String,

@@ -25,6 +25,13 @@ pub fn caller(request: &Incoming, roles: &[Role], keys: Option<&Keys>) -> Result
                  --keys.",
             ));
         }
+        if request.is_proxied {
+            return Err(denied(
+                "an issuer without keys does not answer through a proxy, since anyone who reaches \
+                 the proxy could take or revoke grants",
+                "Make keys with `fence-issuer keygen --keys FILE`, and serve with --keys FILE.",
+            ));
+        }
         return Ok(anyone);
     };
     let key = request.authorization.as_deref().and_then(|value| value.split_once(' '));

@@ -3,22 +3,30 @@
 use fence_common::refusal::Facts;
 use fence_common::text::quoted;
 use fence_common::time::spoken;
-use fence_common::wire::{EventsPage, Grant, LeasesPage, Waiter};
+use fence_common::wire::{EventsPage, Grant, IncidentsPage, LeasesPage, Waiter};
 use fence_common::{Code, Refusal, Resource, Timestamp, Token};
 
-use super::secrets;
-use super::task::Secret;
+use super::task::{Search, Secret, Task};
+use super::{incidents, secrets};
 use crate::edge::Answer;
-use crate::store::{Ending, Outcome, Record};
+use crate::store::{Case, Ending, Limit, Outcome, Record, Reset};
 
 const HOW_TO_WAIT: &str =
     "Do not write to it. Acquire again with `wait_ms` to wait your turn, or do other work.";
 
+/// What every answer of one round shares.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub now: Timestamp,
+    pub store_id: u64,
+}
+
 /// `waiting` is only for a page of leases.
-pub fn answer(outcome: Outcome, secret: &Secret, now: Timestamp, waiting: Vec<Waiter>) -> Answer {
+pub fn answer(outcome: Outcome, task: &Task, moment: Moment, waiting: Vec<Waiter>) -> Answer {
+    let Moment { now, store_id } = moment;
     let refusal = match outcome {
         Outcome::Done { record } => {
-            let proof = match secret {
+            let proof = match &task.secret {
                 Secret::None => return Answer::json(&record.into_lease(now)),
                 Secret::Presented(proof) => proof.clone(),
                 Secret::Seed(seed) => secrets::proof(seed, &record.salt),
@@ -32,16 +40,26 @@ pub fn answer(outcome: Outcome, secret: &Secret, now: Timestamp, waiting: Vec<Wa
                 waiting,
                 next,
                 now_ms: now,
-                store_id: None,
+                store_id: Some(store_id),
             });
         }
         Outcome::Events { events, next } => {
             return Answer::json(&EventsPage { events, next, now_ms: now });
         }
+        Outcome::Incidents { cases, next } => {
+            return Answer::json(&incidents_page(cases, next, task.search.as_ref(), now));
+        }
         Outcome::Nothing => return Answer::json(&serde_json::json!({"status": "ok"})),
         Outcome::Held { record, resource } => held(&record, resource, now),
         Outcome::Finished { record } => finished(&record),
-        Outcome::Unknown { token } => fenced(
+        Outcome::Unknown { token, reset: Some(Reset { at_ms, reason }) } => fenced(
+            token,
+            None,
+            format!(
+                "token {token} is not a current grant: every grant ended at {at_ms}, because {reason}"
+            ),
+        ),
+        Outcome::Unknown { token, reset: None } => fenced(
             token,
             None,
             format!(
@@ -65,13 +83,67 @@ pub fn answer(outcome: Outcome, secret: &Secret, now: Timestamp, waiting: Vec<Wa
             format!("{resource} is only part of a resource in the grant; release that as a whole"),
         ),
         Outcome::NotRepeated => Refusal::unavailable("it was not this request's turn"),
-        Outcome::Full => Refusal::unavailable("the issuer holds as many live grants as it can")
-            .with_remedy("Grants must be released or lapse first."),
+        Outcome::Full { limit } => full(limit),
     };
     Answer::refusal(refusal)
 }
 
-fn held(record: &Record, resource: Resource, now: Timestamp) -> Refusal {
+fn incidents_page(
+    mut cases: Vec<Case>,
+    mut next: Option<u64>,
+    search: Option<&Search>,
+    now: Timestamp,
+) -> IncidentsPage {
+    if let Some(Search { text, limit }) = search {
+        cases.retain(|case| incidents::mentions(case, text));
+        if cases.len() > *limit {
+            cases.truncate(*limit);
+            next = cases.last().map(|case| case.id);
+        }
+    }
+    IncidentsPage {
+        incidents: cases.into_iter().map(incidents::explain).collect(),
+        next,
+        now_ms: now,
+    }
+}
+
+fn full(limit: Limit) -> Refusal {
+    const MORE_MEMORY: &str = "Release some or let them lapse, or ask an admin to raise --memory.";
+    const FEWER: &str = "Grants must be released or lapse first.";
+    let mebibytes = |bytes: usize| bytes as f64 / f64::from(1 << 20);
+    let (cause, remedy) = match limit {
+        Limit::Live(most) => (format!("the issuer is at its limit of {most} live grants"), FEWER),
+        Limit::LiveOfKey(most) => {
+            (format!("this key is at its limit of {most} live grants"), FEWER)
+        }
+        Limit::Bytes(most) => (
+            format!("the issuer is at its limit of {} MiB for live grants", mebibytes(most)),
+            MORE_MEMORY,
+        ),
+        Limit::BytesOfKey(most) => (
+            format!("this key is at its limit of {} MiB for live grants", mebibytes(most)),
+            MORE_MEMORY,
+        ),
+        Limit::Tokens => (
+            "the issuer has given out its highest token".to_owned(),
+            "An admin must start a new store, and reset every mark.",
+        ),
+        Limit::RedisMemory => (
+            "Redis is at its maxmemory limit, so nothing more is granted".to_owned(),
+            "An admin must raise maxmemory, or free memory in Redis.",
+        ),
+    };
+    Refusal::unavailable(cause).with_remedy(remedy)
+}
+
+/// Adds to HELD why an acquire that asked to wait did not.
+pub fn could_not_wait(mut held: Refusal, limit: &str) -> Refusal {
+    held.cause += &format!(", and this acquire could not wait: {limit}");
+    held.with_remedy("Do not write to it. Try again later, or do other work.")
+}
+
+pub fn held(record: &Record, resource: Resource, now: Timestamp) -> Refusal {
     let left = record.expires_at_ms.ms_since(now);
     let cause =
         format!("{resource} is held by {} for another {}", record.holder.quoted(), spoken(left));
@@ -85,7 +157,7 @@ fn held(record: &Record, resource: Resource, now: Timestamp) -> Refusal {
 }
 
 /// Free for the moment, but promised to someone who asked first.
-pub fn behind(waiter: Waiter) -> Answer {
+pub fn behind(waiter: Waiter) -> Refusal {
     let names = fence_common::text::listed(&waiter.resources, 3);
     let cause = format!(
         "{} is ahead of you, and has waited {} for {names}",
@@ -93,13 +165,13 @@ pub fn behind(waiter: Waiter) -> Answer {
         spoken(waiter.waited_ms)
     );
     let facts = Facts { holder: Some(waiter.holder), ..Facts::default() };
-    Answer::refusal(Refusal::new(Code::Held, cause).with_remedy(HOW_TO_WAIT).with_facts(facts))
+    Refusal::new(Code::Held, cause).with_remedy(HOW_TO_WAIT).with_facts(facts)
 }
 
 fn finished(record: &Record) -> Refusal {
     let (token, at) = (record.token, record.finished_at_ms.unwrap_or_default());
     let how = match record.ending.as_deref() {
-        Some(Ending::Superseded { resource, winning_token, holder }) => {
+        Some(Ending::Superseded { resource, winning_token, holder, .. }) => {
             return Refusal::overtaken(resource, token, *winning_token, Some(holder), at);
         }
         Some(Ending::Outranked { resource, winning_token }) => {

@@ -1,11 +1,11 @@
-//! From raw bodies and queries to validated work. Every refusal names the field at fault.
+//! From raw bodies to validated work. Every refusal names the field at fault.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use fence_common::limits::{
-    PAGE_DEFAULT, PAGE_MAX, REASON_BYTES, RESOURCES_PER_GRANT, SEGMENTS_PER_GRANT, TOKEN_MAX,
-    TTL_DEFAULT_MS, TTL_MAX_MS, TTL_MIN_MS, WAIT_MAX_MS, WRITES_PER_CHECK,
+    REASON_BYTES, RESOURCES_PER_GRANT, SEGMENTS_PER_GRANT, TTL_DEFAULT_MS, TTL_MAX_MS, TTL_MIN_MS,
+    WAIT_MAX_MS, WRITES_PER_CHECK,
 };
 use fence_common::text::{clipped, is_unprintable};
 use fence_common::wire::{self, Credentials};
@@ -16,10 +16,10 @@ use serde::de::DeserializeOwned;
 
 use super::secrets;
 use super::task::{Secret, Task};
-use crate::store::{Op, Page, Wanted};
+use crate::store::{Op, Wanted, how_many_fit};
 
 /// Shorter than any proof or key, so that one sent in the wrong place is not sent back.
-const NAME_BYTES: usize = 24;
+pub const NAME_BYTES: usize = 24;
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
@@ -64,7 +64,7 @@ fn field_error(error: &serde_path_to_error::Error<serde_json::Error>) -> Refusal
     Refusal::invalid(clipped(&path, NAME_BYTES), problem)
 }
 
-fn within(
+pub fn within(
     field: &str,
     value: Option<u64>,
     range: RangeInclusive<u64>,
@@ -131,6 +131,7 @@ pub fn acquire(body: &[u8]) -> Result<Task, Refusal> {
         ttl_ms,
         salt,
         fingerprint,
+        key_id: None,
         repeat_only: false,
     };
     Ok(Task { wait, ..Task::new(Op::Acquire(wanted), Secret::Seed(seed)) })
@@ -174,9 +175,10 @@ struct CheckBody {
 }
 
 pub fn check(body: &[u8]) -> Result<Task, Refusal> {
-    let CheckBody { token, proof, floor, marked, writes, push } = parse(body)?;
-    if let Some(push) = &push {
+    let CheckBody { token, proof, floor, marked, writes, mut push } = parse(body)?;
+    if let Some(push) = &mut push {
         push.validate()?;
+        push.commits.truncate(how_many_fit(push.commits.iter().map(|change| &change.name)));
     }
     let writes = writes.unwrap_or_default();
     if writes.len() > WRITES_PER_CHECK {
@@ -187,7 +189,10 @@ pub fn check(body: &[u8]) -> Result<Task, Refusal> {
         |floor: u64| Token::new(floor).is_some_and(|mark| !mark.is_out_of_reach(Timestamp::now()));
     let floor = floor.map(|floor| if is_in_reach(floor) { floor } else { 0 });
     let grant = secrets::presented(&Credentials { token, proof });
-    Ok(Task::new(Op::Check { grant, floor, marked, writes, push }, Secret::None))
+    Ok(Task::new(
+        Op::Check { grant, floor, marked, writes, push, records_unknown },
+        Secret::None,
+    ))
 }
 
 pub fn revoke(body: &[u8]) -> Result<Task, Refusal> {
@@ -200,39 +205,4 @@ pub fn revoke(body: &[u8]) -> Result<Task, Refusal> {
         ));
     }
     Ok(Task::new(Op::Revoke { token, reason }, Secret::None))
-}
-
-pub fn page(query: &str, op: fn(Page) -> Op) -> Result<Task, Refusal> {
-    let mut page = Page { limit: PAGE_DEFAULT, ..Page::default() };
-    for (name, value) in form_urlencoded::parse(query.as_bytes()) {
-        let number = |range: RangeInclusive<u64>| {
-            within(&name, Some(value.parse().unwrap_or(u64::MAX)), range)
-        };
-        match name.as_ref() {
-            "scope" if value.is_empty() => {}
-            "scope" => {
-                page.scope =
-                    Some(value.parse().map_err(|problem| Refusal::invalid("scope", problem))?)
-            }
-            "after" => page.after = number(0..=TOKEN_MAX)?,
-            "before" => page.before = number(0..=TOKEN_MAX)?,
-            "limit" => {
-                page.limit =
-                    number(1..=PAGE_MAX as u64)?.map_or(PAGE_DEFAULT, |limit| limit as usize)
-            }
-            other => {
-                let problem = "there is no such parameter; expected scope, after, before or limit";
-                return Err(Refusal::invalid(clipped(other, NAME_BYTES), problem));
-            }
-        }
-    }
-    let (has_before, has_after) = (page.before.is_some(), page.after.is_some());
-    let op = op(page);
-    if has_before && (has_after || matches!(op, Op::Leases(_))) {
-        return Err(Refusal::invalid(
-            "before",
-            "it is for events only, and not together with `after`",
-        ));
-    }
-    Ok(Task::new(op, Secret::None))
 }

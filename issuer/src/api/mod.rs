@@ -3,6 +3,8 @@
 mod access;
 pub mod answers;
 mod bodies;
+mod incidents;
+mod queries;
 pub mod secrets;
 mod task;
 
@@ -10,7 +12,7 @@ use fence_common::{Code, Refusal};
 pub use task::{Secret, Task};
 
 use crate::edge::{Answer, Incoming};
-use crate::keys::{Keys, Role};
+use crate::keys::{Keys, Role, key_id};
 use crate::store::Op;
 
 const JSON: &str = "application/json";
@@ -19,7 +21,7 @@ const HOLDERS: &[Role] = &[Role::Agent, Role::Admin];
 
 enum Handler {
     Post(fn(&[u8]) -> Result<Task, Refusal>),
-    Page(fn(crate::store::Page) -> Op),
+    Get(fn(&str) -> Result<Task, Refusal>),
     Health,
     Metrics,
     Asset(&'static str, &'static str),
@@ -42,8 +44,9 @@ const ROUTES: &[Route] = &[
     route("/v1/release", HOLDERS, Handler::Post(bodies::release)),
     route("/v1/check", ANY_KEY, Handler::Post(bodies::check)),
     route("/v1/revoke", &[Role::Admin], Handler::Post(bodies::revoke)),
-    route("/v1/leases", ANY_KEY, Handler::Page(Op::Leases)),
-    route("/v1/events", ANY_KEY, Handler::Page(Op::Events)),
+    route("/v1/leases", ANY_KEY, Handler::Get(queries::leases)),
+    route("/v1/events", ANY_KEY, Handler::Get(queries::events)),
+    route("/v1/incidents", ANY_KEY, Handler::Get(queries::incidents)),
     route("/metrics", ANY_KEY, Handler::Metrics),
     route("/healthz", &[], Handler::Health),
     route("/openapi.json", &[], Handler::Asset(JSON, include_str!("../../assets/openapi.json"))),
@@ -109,7 +112,7 @@ fn handle(
         Handler::Metrics => return Ok(Routed::Metrics),
         Handler::Health => Task::new(Op::Ping, Secret::None),
         Handler::Post(parse) => parse(&request.body).map_err(Answer::refusal)?,
-        Handler::Page(op) => bodies::page(query, op).map_err(Answer::refusal)?,
+        Handler::Get(parse) => parse(query).map_err(Answer::refusal)?,
     };
     let denied = |cause: String| Answer::refusal(Refusal::new(Code::Denied, cause));
     let scope = match &task.command.op {
@@ -117,11 +120,14 @@ fn handle(
             return Err(denied("only a hook or admin key may send `floor`".into()));
         }
         Op::Acquire(wanted) => Some(&wanted.scope),
-        Op::Leases(page) | Op::Events(page) => page.scope.as_ref(),
+        Op::Leases(page) | Op::Events(page) | Op::Incidents(page) => page.scope.as_ref(),
         _ => None,
     };
     if let Some(scope) = scope.filter(|scope| !caller.scopes.include(Some(scope))) {
         return Err(denied(format!("this key is not for the scope {scope}")));
+    }
+    if let Op::Acquire(wanted) = &mut task.command.op {
+        wanted.key_id = key_id(&caller.key_hash).map(str::to_owned);
     }
     (task.command.scopes, task.key_hash) = (caller.scopes, caller.key_hash);
     Ok(Routed::Task(Box::new(task)))

@@ -12,7 +12,15 @@ pub struct Task {
     pub secret: Secret,
     /// How long an acquire may wait for its resources.
     pub wait: Duration,
+    /// Empty when the issuer has no keys.
     pub key_hash: std::sync::Arc<str>,
+    pub search: Option<Search>,
+}
+
+/// Narrows a page of incidents, once the store has read it.
+pub struct Search {
+    pub text: String,
+    pub limit: usize,
 }
 
 pub enum Secret {
@@ -30,6 +38,7 @@ impl Task {
             secret,
             wait: Duration::ZERO,
             key_hash: Default::default(),
+            search: None,
         }
     }
 }

@@ -43,7 +43,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     }
     for waiter in &all.waiting {
         let (names, time) = (listed(&waiter.resources, 8), spoken(waiter.waited_ms));
-        print(&format!("  waiting  {}  {names}  {}  for {time}", waiter.scope, waiter.holder))?;
+        let blocker = waiter.blocked_by.as_ref().map(|grant| format!(", on token {}", grant.token));
+        let (scope, holder, blocker) = (&waiter.scope, &waiter.holder, blocker.unwrap_or_default());
+        print(&format!("  waiting  {scope}  {names}  {holder}  for {time}{blocker}"))?;
     }
     Ok(())
 }

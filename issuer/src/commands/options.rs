@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use fence_common::client::{self, Client, IssuerUrl};
 
-use crate::store::embedded::Embedded;
+use crate::store::embedded::{self, Embedded, Purpose};
 use crate::store::redis::{DEFAULT_PREFIX, Redis};
 use crate::store::{Bounds, Store};
 
@@ -40,13 +40,11 @@ impl StoreOptions {
             return Ok(format!("Redis, under the prefix {}", self.redis_prefix));
         }
         let folder = std::path::absolute(self.folder()?)?;
-        let is_new =
-            std::fs::read_dir(&folder).map_or(true, |mut entries| entries.next().is_none());
+        let is_new = !embedded::is_in(&folder);
         Ok(format!("{} store in {}", if is_new { "a NEW" } else { "the" }, folder.display()))
     }
 
-    pub fn open(&self, retain: Duration) -> anyhow::Result<Box<dyn Store>> {
-        let bounds = Bounds::retaining(retain);
+    pub fn open(&self, bounds: Bounds, purpose: Purpose) -> anyhow::Result<Box<dyn Store>> {
         if let Some(url) = &self.redis {
             return Ok(Box::new(Redis::open(
                 url,
@@ -55,9 +53,9 @@ impl StoreOptions {
                 bounds,
             )?));
         }
-        let folder = self.folder()?;
-        let store = Embedded::open(&folder, bounds)?;
-        crate::log::info(&format!("the store is in {}", folder.display()));
+        let described = self.describe()?;
+        let store = Embedded::open(&self.folder()?, bounds, purpose)?;
+        crate::log::info(&format!("using {described}"));
         Ok(Box::new(store))
     }
 }

@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use fence_common::Refusal;
-use fence_common::limits::WAITERS;
+use fence_common::limits::MEMORY_DEFAULT_MIB;
 
 use super::options::StoreOptions;
 use super::output::print;
 use crate::edge::{Edge, tls};
 use crate::keys::Keys;
 use crate::log;
+use crate::store::Bounds;
+use crate::store::embedded::Purpose;
 use crate::worker::Worker;
 
 #[derive(Debug, clap::Args)]
@@ -30,6 +32,9 @@ pub struct Args {
     /// Forget a grant this long after it lapsed or finished
     #[arg(long, value_name = "AGE", default_value = "24h", value_parser = humantime::parse_duration)]
     retain: Duration,
+    /// The memory for grants, in MiB. One key may take an eighth of it
+    #[arg(long, value_name = "MIB", default_value_t = MEMORY_DEFAULT_MIB, value_parser = clap::value_parser!(u64).range(2..=1 << 20))]
+    memory: u64,
     #[command(flatten)]
     store: StoreOptions,
 }
@@ -62,10 +67,10 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
              TLS proxy in front",
         );
     }
-    let store = args.store.open(args.retain)?;
+    let bounds = Bounds::new(args.retain, usize::try_from(args.memory << 20)?);
+    let store = args.store.open(bounds, Purpose::Serve)?;
     let (edge, backend) = Edge::bind(args.listen, tls)?;
-    // Waiters hold connections, and must leave some for the releases that they wait for.
-    let worker = Worker::new(backend, store, keys, WAITERS.min(edge.most_connections() / 2));
+    let worker = Worker::new(backend, store, keys, edge.most_connections());
     let worker = std::thread::Builder::new().name("worker".into()).spawn(|| worker.run())?;
     let _ = print(&format!("fence-issuer is listening on {scheme}://{}", edge.address()?));
     let served = edge.run();

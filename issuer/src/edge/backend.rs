@@ -29,6 +29,7 @@ pub struct Incoming {
     pub host: Option<String>,
     pub authorization: Option<String>,
     pub has_origin: bool,
+    pub is_proxied: bool,
     pub body: Vec<u8>,
 }
 
@@ -248,6 +249,7 @@ fn read(request: &mut Request) -> Incoming {
         host: header("Host"),
         authorization: header("Authorization"),
         has_origin: header("Origin").is_some(),
+        is_proxied: header("Via").is_some(),
         body,
     }
 }

@@ -11,6 +11,9 @@ use super::answer::Answer;
 
 /// The only headers that the API reads.
 const FORWARDED: [&str; 3] = ["Host", "Authorization", "Origin"];
+/// Headers that only a proxy adds.
+const FROM_A_PROXY: [&str; 6] =
+    ["Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP"];
 /// A chunked body may take this much with its framing.
 const CHUNKED_BYTES: usize = 2 * REQUEST_BODY_BYTES;
 
@@ -100,6 +103,13 @@ pub fn head(buffer: &[u8]) -> Result<Option<Head>, Answer> {
             .flat_map(|value| value.split(|byte| *byte == b','))
             .any(|w| w.trim_ascii().eq_ignore_ascii_case(word))
     };
+    // By default nginx adds no header. It gives itself away by asking to close a connection that
+    // HTTP/1.0 closes anyway.
+    if (request.version == Some(0) && says("Connection", b"close"))
+        || FROM_A_PROXY.into_iter().any(|name| named(name).next().is_some())
+    {
+        forwarded.extend_from_slice(b"Via: proxy\r\n");
+    }
     Ok(Some(Head {
         length,
         is_head_only: method == "HEAD",

@@ -24,7 +24,7 @@ const READ_BYTES: usize = 64 * 1024;
 
 pub enum Reply {
     Ready(Wire),
-    /// An acquire that waits. It holds up no other answer meanwhile.
+    /// An acquire or a read that waits its turn. It holds up no other answer meanwhile.
     Parked(oneshot::Receiver<Late>),
 }
 

@@ -1,6 +1,8 @@
 //! The one interface behind which grants are kept. A store knows nothing of HTTP, keys, waiting or
 //! the wording of refusals, and never sees a proof: only its hash.
 
+mod bounds;
+mod case;
 #[cfg(test)]
 mod conformance;
 pub mod embedded;
@@ -8,10 +10,9 @@ mod ledger;
 mod record;
 pub mod redis;
 
-use std::time::Duration;
-
-use fence_common::limits::{EVENTS, FINISHED_GRANTS, LAPSED_GRANTS, LIVE_GRANTS};
-use fence_common::time::millis;
+pub use bounds::{Bounds, Limit, how_many_fit, weight};
+pub use case::Case;
+use fence_common::limits::{PAGE_BYTES, PAGE_SCAN, PAGE_SCAN_BYTES};
 use fence_common::wire::{Event, Marked, PushFacts};
 use fence_common::{Holder, Refusal, Resource, Scope, Timestamp, Token};
 pub use record::{Ending, Record};
@@ -25,31 +26,12 @@ pub trait Store: Send {
     /// error, any or none of them may have taken effect.
     fn run(&mut self, commands: &[&Command]) -> Result<Round, Refusal>;
 
+    /// Names the keys that have used up their allowance of events. Until the next call, their
+    /// grants' checks leave no event, and their other events name no resources.
+    fn hush(&mut self, _key_ids: Vec<String>) {}
+
     /// Saves what may still be only in memory: lapses and events.
     fn close(&mut self) {}
-}
-
-/// What keeps a store bounded.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Bounds {
-    /// How long a grant is remembered after it lapses or finishes.
-    pub retain_ms: u64,
-    pub live: usize,
-    pub lapsed: usize,
-    pub finished: usize,
-    pub events: usize,
-}
-
-impl Bounds {
-    pub fn retaining(retain: Duration) -> Self {
-        Self {
-            retain_ms: millis(retain),
-            live: LIVE_GRANTS,
-            lapsed: LAPSED_GRANTS,
-            finished: FINISHED_GRANTS,
-            events: EVENTS,
-        }
-    }
 }
 
 /// How many grants one round may lapse, and how many of each kind it may forget. Rounds hold fewer
@@ -82,6 +64,8 @@ pub enum Op {
         marked: Option<Marked>,
         writes: Vec<Resource>,
         push: Option<PushFacts>,
+        /// Whether it leaves an event even if there is no such grant.
+        records_unknown: bool,
     },
     Revoke {
         token: Token,
@@ -97,7 +81,23 @@ pub enum Op {
     },
     Leases(Page),
     Events(Page),
+    /// Always newest first.
+    Incidents(Page),
+    /// The incident of one grant, as a page of one or none.
+    Incident {
+        token: Token,
+    },
     Ping,
+}
+
+impl Op {
+    /// Whether it only reads a page, which no push waits for.
+    pub fn is_read(&self) -> bool {
+        matches!(
+            self,
+            Self::Leases(_) | Self::Events(_) | Self::Incidents(_) | Self::Incident { .. }
+        )
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -106,6 +106,7 @@ pub struct Presented {
     pub proof_hash: String,
 }
 
+/// It is serialised as what the Redis script decides by, and the rest is left out.
 #[derive(Clone, Debug, Serialize)]
 pub struct Wanted {
     pub scope: Scope,
@@ -113,14 +114,35 @@ pub struct Wanted {
     pub resources: Vec<Resource>,
     pub holder: Holder,
     pub ttl_ms: u64,
+    #[serde(skip)]
     pub salt: String,
+    #[serde(skip)]
     pub proof_hash: String,
     /// The hashes of the request id and of the rest of the request.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub request_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub replaces: Option<Presented>,
     /// It is not this request's turn: answer only if it repeats one that was granted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub repeat_only: bool,
+}
+
+impl Wanted {
+    pub fn weight(&self) -> usize {
+        weight(&self.scope, &self.holder, &self.resources)
+    }
+}
+
+/// The last time that every grant ended at once.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Reset {
+    pub at_ms: Timestamp,
+    pub reason: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -129,6 +151,8 @@ pub struct Page {
     pub after: Option<u64>,
     /// Newest first, from just below this.
     pub before: Option<u64>,
+    /// For events: newest first, from the last one at or before this time.
+    pub until_ms: Option<Timestamp>,
     pub limit: usize,
 }
 
@@ -151,6 +175,8 @@ pub enum Outcome {
     /// There is no such grant with that proof.
     Unknown {
         token: Token,
+        /// Set if the token is from before it.
+        reset: Option<Reset>,
     },
     OutOfScope,
     /// The request id was used for another request.
@@ -162,13 +188,19 @@ pub enum Outcome {
         resource: Resource,
     },
     NotRepeated,
-    Full,
+    Full {
+        limit: Limit,
+    },
     Leases {
         records: Vec<Record>,
         next: Option<u64>,
     },
     Events {
         events: Vec<Event>,
+        next: Option<u64>,
+    },
+    Incidents {
+        cases: Vec<Case>,
         next: Option<u64>,
     },
     Nothing,
@@ -184,33 +216,42 @@ pub struct Counts {
 pub struct Round {
     pub now: Timestamp,
     /// One for each command.
+    #[serde(skip)]
     pub outcomes: Vec<Outcome>,
     /// The events that this round caused.
+    #[serde(skip)]
     pub events: Vec<Event>,
     /// The grants that have let go of something since the last round, at any issuer. `None` if
     /// that may be any of them.
     pub freed: Option<Vec<Token>>,
     pub counts: Counts,
+    /// Changes whenever the store is replaced or recovered.
+    pub store_id: u64,
+    /// Redis is at its `maxmemory`, and nothing more is granted.
+    pub is_out_of_memory: bool,
 }
 
 impl Page {
-    /// Fills a page from `entries`, which are in order and have an id, a size and a scope.
+    /// Fills a page from `entries`, which are in order and have an id, a size and a scope. An entry
+    /// for which `is_for_all` holds is in every scope.
     fn fill<T>(
         &self,
         scopes: &Scopes,
         entries: impl Iterator<Item = (u64, usize, T)>,
         scope_of: impl Fn(&T) -> Option<&Scope>,
+        is_for_all: impl Fn(&T) -> bool,
     ) -> (Vec<T>, Option<u64>) {
-        use fence_common::limits::{PAGE_BYTES, PAGE_SCAN};
         let (mut page, mut bytes): (Vec<T>, usize) = (Vec::new(), 0);
-        let mut last: Option<u64> = None;
+        let (mut last, mut scanned_bytes): (Option<u64>, usize) = (None, 0);
         for (scanned, (id, size, entry)) in entries.enumerate() {
-            if page.len() >= self.limit || bytes >= PAGE_BYTES || scanned >= PAGE_SCAN {
+            let is_full = page.len() >= self.limit || bytes >= PAGE_BYTES;
+            if is_full || scanned >= PAGE_SCAN || scanned_bytes >= PAGE_SCAN_BYTES {
                 return (page, last);
             }
-            last = Some(id);
+            (last, scanned_bytes) = (Some(id), scanned_bytes + size);
             let scope = scope_of(&entry);
-            if scopes.include(scope) && (self.scope.is_none() || self.scope.as_ref() == scope) {
+            let is_asked_for = self.scope.is_none() || self.scope.as_ref() == scope;
+            if is_for_all(&entry) || (is_asked_for && scopes.include(scope)) {
                 bytes += size;
                 page.push(entry);
             }

@@ -9,9 +9,23 @@ pub struct Job {
     pub task: Box<Task>,
     /// `None` for the worker's own work.
     pub responder: Option<Responder>,
+    /// Why an acquire that asked to wait is only tried once.
+    pub line_limit: Option<String>,
 }
 
 impl Job {
+    pub fn new(route: &'static str, task: Box<Task>, responder: Option<Responder>) -> Self {
+        Self { route, task, responder, line_limit: None }
+    }
+
+    pub fn request_key(&self) -> Option<&str> {
+        self.wanted()?.request_key.as_deref()
+    }
+
+    pub fn weight(&self) -> usize {
+        self.wanted().map_or(0, Wanted::weight)
+    }
+
     /// `None` unless it is an acquire.
     pub fn wanted(&self) -> Option<&Wanted> {
         match &self.task.command.op {

@@ -63,27 +63,28 @@ mod tests {
                 events: Vec::new(),
                 freed: None,
                 counts: Counts::default(),
+                store_id: 0,
+                is_out_of_memory: false,
             })
         }
     }
 
     fn ping() -> Turn {
         let task = Box::new(Task::new(Op::Ping, Secret::None));
-        Turn::Now(Job { route: "", task, responder: None }, None)
+        Turn::Now(Job::new("", task, None), None)
     }
 
     #[test]
     fn a_waiter_that_has_left_takes_nobodys_outcome() {
         let mut turns = vec![Turn::Waiting(7, None), ping()];
-        run_round(&mut Answers(1), &Queue::default(), &mut turns).unwrap();
+        run_round(&mut Answers(1), &Queue::new(1), &mut turns).unwrap();
         assert!(matches!(turns[..], [Turn::Now(..)]));
     }
 
     #[test]
     fn too_few_or_too_many_outcomes_fail_the_round() {
         for count in [1, 3] {
-            let round =
-                run_round(&mut Answers(count), &Queue::default(), &mut vec![ping(), ping()]);
+            let round = run_round(&mut Answers(count), &Queue::new(1), &mut vec![ping(), ping()]);
             assert_eq!(round.unwrap_err().code, Code::Unavailable);
         }
     }

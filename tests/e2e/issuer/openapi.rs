@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fence_tests::issuer::wanting;
-use fence_tests::{Grant, Issuer, Value, json};
+use fence_tests::{Grant, Issuer, Sandbox, Value, json};
 
 struct Auditor {
     issuer: Issuer,
@@ -73,7 +73,10 @@ impl Auditor {
 
 #[test]
 fn the_document_describes_what_is_really_sent_and_answered() {
-    let issuer = Issuer::fresh();
+    let sandbox = Sandbox::default();
+    let key = Issuer::keygen(&sandbox, "admin", "*");
+    let mut issuer = Issuer::start(&sandbox, &["--data", "issuer", "--keys", "keys.toml"]);
+    issuer.key = Some(key);
     let spec = issuer.get("/openapi.json").ok();
     let properties =
         spec["components"]["schemas"].as_object().unwrap().iter().flat_map(|(name, schema)| {
@@ -116,6 +119,10 @@ fn the_document_describes_what_is_really_sent_and_answered() {
         200,
     );
     audit.call("/v1/revoke", Some(json!({"token": grant.token, "reason": "test"})), 200);
+    let silent = audit.issuer.grant("c", &["z"]);
+    audit.issuer.lapse(&silent);
+    audit.issuer.grant("d", &["z"]);
+    audit.call("/v1/check", Some(silent.with(json!({"writes": ["z"]}))), 410);
     audit.call("/v1/events?before=3", None, 200);
     for (path, _) in
         spec["paths"].as_object().unwrap().iter().filter(|(_, item)| item.get("get").is_some())

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail, ensure};
-use fence_common::Resource;
+use fence_common::{Code, Resource};
 use fence_common::limits::GRANT_LOCK_WAIT;
 use fence_common::text::{first_line, printable};
 use fence_common::wire::{DISCARD_OPTION, PushFacts, RefChange, TOKEN_OPTION};
@@ -16,7 +16,7 @@ use crate::git::send::{Move, PushOutput, Sending};
 use crate::git::{WorkTree, settings, start};
 use crate::ops::push::{self, tips};
 use crate::ops::report;
-use crate::session::Session;
+use crate::session::{Session, code_of};
 use crate::session::config::{Config, variable};
 use crate::session::holding::{Branch, Held};
 
@@ -168,8 +168,10 @@ impl Helper {
         let Some(held) = session.unfenced()? else { return plain.send(git) };
         let config = Config::read(&session.tree, held.remote.as_deref())?;
         let remote = config.open_remote().context("this repository has no remote")?;
-        self.announce(&session, &held)?;
-        self.require_reviewed(&session, &remote, &held)?;
+        let (names, facts) = self.facts();
+        session.announce_push(&held, &names, &facts)?;
+        let report = |code: Code| session.report_refused(&held, &names, facts.clone(), code);
+        self.require_reviewed(&session, &remote, &held).inspect_err(|error| report(code_of(error).unwrap_or(Code::Unavailable)))?;
         let mut fence_options = held.push_options();
         // The hook cannot know that commits which came under an earlier token are this holder's own.
         for change in self.moves.iter().filter(|change| change.may_rewrite || change.to.is_none()) {
@@ -179,13 +181,17 @@ impl Helper {
         let output = Sending { fence_options: &fence_options, proof: Some(&held.proof), ..plain }
             .send(git)?;
         if let Some(refusal) = output.refusal() {
+            report(refusal.code);
             session.remember_if_overtaken(&held, refusal);
+        } else if !output.is_ok && self.moves.len() == 1 {
+            // Of several refs, some may have landed.
+            report(Code::Denied);
         }
         self.record(&session, &remote, &output)?;
         Ok(output)
     }
 
-    fn announce(&self, session: &Session, held: &Held) -> anyhow::Result<()> {
+    fn facts(&self) -> (Vec<Resource>, PushFacts) {
         let change_of = |Move { name, from, to, .. }: &Move| RefChange {
             name: Resource::from_ref(name.as_bytes()),
             old: from.clone(),
@@ -193,7 +199,7 @@ impl Helper {
         };
         let commits: Vec<RefChange> = self.moves.iter().map(change_of).collect();
         let names: Vec<Resource> = commits.iter().map(|change| change.name.clone()).collect();
-        session.announce_push(held, &names, &PushFacts { commits, ..PushFacts::default() })
+        (names, PushFacts { commits, ..PushFacts::default() })
     }
 
     fn require_reviewed(

@@ -5,10 +5,10 @@ mod plan;
 mod targets;
 pub mod tips;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use fence_common::limits::GRANT_LOCK_WAIT;
 use fence_common::wire::{DISCARD_OPTION, PushFacts, RECEIPT, RefChange};
-use fence_common::{Refusal, Resource};
+use fence_common::{Code, Refusal, Resource};
 use plan::{Plan, Planner};
 use serde_json::{Value, json};
 use targets::Target;
@@ -150,7 +150,10 @@ impl Push<'_> {
     fn send(&self, args: &Args, config: &Config) -> anyhow::Result<PushOutput> {
         let planned = self.prepare(&args.discard);
         // The issuer's answer comes first, since a stale token outranks every other fault.
-        self.announce(&planned)?;
+        let facts = self.facts(&planned)?;
+        let names: Vec<Resource> = self.targets.iter().map(Target::resource).collect();
+        self.session.announce_push(self.held, &names, &facts)?;
+        let report = |code: Code| self.session.report_refused(self.held, &names, facts.clone(), code);
         let plans = planned?;
         self.record(&plans, Plan::while_sending)?;
 
@@ -169,6 +172,7 @@ impl Push<'_> {
         .send(|arguments| self.session.tree.command(arguments))?;
         if !output.is_ok {
             if let Some(refusal) = output.refusal() {
+                report(refusal.code);
                 self.record(&plans, Plan::if_refused)?;
                 bail!(refusal);
             }
@@ -176,10 +180,14 @@ impl Push<'_> {
             let now = self.remote.tips_and_tags()?;
             let mut has_landed = true;
             for plan in &plans {
-                has_landed &=
-                    tips::settle(self.held, &plan.name, &plan.while_sending(), &now)? == plan.to;
+                let settled = tips::settle(self.held, &plan.name, &plan.while_sending(), &now);
+                has_landed &= settled.inspect_err(|refusal| report(refusal.code))? == plan.to;
             }
-            ensure!(has_landed, "the push failed:\n{}", output.lines().join("\n"));
+            if !has_landed {
+                // The remote has refused it for a reason of its own.
+                report(Code::Denied);
+                bail!("the push failed:\n{}", output.lines().join("\n"));
+            }
         }
         self.record(&plans, Plan::if_landed)?;
         Ok(output)
@@ -206,7 +214,7 @@ impl Push<'_> {
         }
     }
 
-    fn announce(&self, planned: &anyhow::Result<Vec<Plan>>) -> anyhow::Result<()> {
+    fn facts(&self, planned: &anyhow::Result<Vec<Plan>>) -> anyhow::Result<PushFacts> {
         let plans = planned.as_deref().unwrap_or_default();
         let recorded = self.session.store.read()?.branches;
         let change_of = |target: &Target| {
@@ -215,13 +223,11 @@ impl Push<'_> {
             let old = from.and_then(|from| from.tip.clone());
             RefChange { name: target.resource(), old, new: target.object.clone() }
         };
-        let facts = PushFacts {
+        Ok(PushFacts {
             discards: discards(plans),
             commits: self.targets.iter().map(change_of).collect(),
             refused: planned.as_ref().err().and_then(code_of),
-        };
-        let names: Vec<Resource> = self.targets.iter().map(Target::resource).collect();
-        self.session.announce_push(self.held, &names, &facts)
+        })
     }
 
     fn record(&self, plans: &[Plan], state: fn(&Plan) -> Branch) -> anyhow::Result<()> {

@@ -1,7 +1,9 @@
 //! One suite that both stores must pass. The Redis store runs against a real `redis-server`.
 
+mod incidents;
 mod model;
 mod rules;
+mod shares;
 
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
@@ -9,12 +11,20 @@ use std::time::{Duration, Instant};
 use fence_common::wire::Event;
 use fence_common::{Resource, Token};
 
-use super::embedded::Embedded;
+use super::embedded::{Embedded, Purpose};
 use super::redis::Redis;
 use super::*;
 
-const BOUNDS: Bounds =
-    Bounds { retain_ms: 600_000, live: 10_000, lapsed: 10_000, finished: 10_000, events: 10_000 };
+pub const BOUNDS: Bounds = Bounds {
+    retain_ms: 600_000,
+    live: 10_000,
+    lapsed: 10_000,
+    finished: 10_000,
+    grant_bytes: 1 << 30,
+    events: 10_000,
+    event_bytes: 1 << 30,
+    incident_bytes: 1 << 30,
+};
 
 fn command(op: Op) -> Command {
     Command { op, scopes: Scopes::default() }
@@ -38,6 +48,7 @@ fn wanted(names: &[&str]) -> Wanted {
         proof_hash: "proof".into(),
         request_key: None,
         fingerprint: None,
+        key_id: None,
         replaces: None,
         repeat_only: false,
     }
@@ -58,6 +69,7 @@ pub fn check(token: Token, floor: Option<u64>) -> Command {
         marked: None,
         writes: Vec::new(),
         push: None,
+        records_unknown: true,
     })
 }
 
@@ -75,13 +87,17 @@ impl Subject {
     fn embedded(bounds: Bounds) -> Self {
         let folder = tempfile::tempdir().unwrap();
         Self {
-            store: Box::new(Embedded::open(folder.path(), bounds).unwrap()),
+            store: Box::new(Embedded::open(folder.path(), bounds, Purpose::Serve).unwrap()),
             redis: None,
             _folder: folder,
         }
     }
 
     fn redis(bounds: Bounds) -> Self {
+        Self::redis_with(bounds, |_| {})
+    }
+
+    fn redis_with(bounds: Bounds, change: impl FnOnce(&mut Redis)) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let socket = folder.path().join("redis.sock");
         let server = std::process::Command::new("redis-server")
@@ -91,9 +107,10 @@ impl Subject {
             .stdout(Stdio::null())
             .spawn()
             .expect("redis-server is missing: tests/run installs it");
-        let store =
+        let mut store =
             Redis::open(&format!("redis+unix://{}", socket.display()), "test", None, bounds)
                 .unwrap();
+        change(&mut store);
         let mut subject = Self { store: Box::new(store), redis: Some(server), _folder: folder };
         subject.until(|subject| subject.store.run(&[]).is_ok());
         subject
@@ -136,7 +153,11 @@ impl Subject {
 
     fn events(&mut self, page: Page) -> (Vec<Event>, Option<u64>) {
         match self.run(&command(Op::Events(page))) {
-            Outcome::Events { events, next } => (events, next),
+            // A new Redis starts with one, which is in every scope.
+            Outcome::Events { mut events, next } => {
+                events.retain(|event| event.kind != fence_common::wire::EventKind::Recover);
+                (events, next)
+            }
             other => panic!("{other:?}"),
         }
     }

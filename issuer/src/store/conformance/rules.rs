@@ -46,7 +46,12 @@ fn a_lapsed_grant_is_current_until_something_it_covers_is_granted(open: Open) {
     store.run(&release(b, None, false));
     assert_eq!(store.says(&renew(a, None)), "fenced, superseded");
     let Wanted { holder, .. } = wanted(&[]);
-    let ending = Ending::Superseded { resource: "x".parse().unwrap(), winning_token: b, holder };
+    let ending = Ending::Superseded {
+        resource: "x".parse().unwrap(),
+        winning_token: b,
+        holder,
+        widened: false,
+    };
     assert_eq!(store.record(&check(a, None)).ending.as_deref(), Some(&ending));
     assert!(store.grant(&["y"]) > b && b > a);
 }
@@ -64,6 +69,7 @@ fn a_number_without_its_proof_is_nothing(open: Open) {
             marked: None,
             writes: Vec::new(),
             push: None,
+            records_unknown: true,
         },
         Op::Acquire(Wanted { replaces: Some(grant), ..wanted(&["x", "y"]) }),
     ] {
@@ -149,6 +155,7 @@ fn a_floor_raises_the_counter_only_with_a_proof(open: Open) {
             marked,
             writes: Vec::new(),
             push: None,
+            records_unknown: true,
         })
     };
     assert_eq!(store.says(&marked("acme/shop", "y")), "live");
@@ -182,7 +189,9 @@ fn scopes_bound_what_a_caller_reaches(open: Open) {
         let leases = store.run(&limited(command(Op::Leases(page.clone()))));
         assert!(matches!(leases, Outcome::Leases { records, .. } if records.is_empty() != is_in));
         let events = store.run(&limited(command(Op::Events(page))));
-        assert!(matches!(events, Outcome::Events { events, .. } if events.is_empty() != is_in));
+        assert!(
+            matches!(events, Outcome::Events { events, .. } if events.iter().any(|event| event.token.is_some()) == is_in)
+        );
     }
 }
 
@@ -261,6 +270,7 @@ fn a_checks_event_tells_of_its_push(open: Open) {
                 marked: None,
                 writes: Vec::new(),
                 push: push.clone(),
+                records_unknown: true,
             };
             assert_eq!(store.says(&command(op)), verdict);
             let newest = Page { before: Some(Token::MAX.get()), limit: 1, ..Page::default() };
@@ -295,4 +305,11 @@ fn old_grants_are_forgotten_in_time(open: Open) {
         [lapsed, ended].iter().all(|token| store.says(&check(*token, None)) == "Unknown")
     });
     assert_eq!(store.says(&check(live, None)), "live");
+}
+
+#[test]
+fn redis_works_where_a_script_may_not_call_info() {
+    a_lapsed_grant_is_current_until_something_it_covers_is_granted(|bounds| {
+        Subject::redis_with(bounds, Redis::forbid_info_in_the_script)
+    });
 }

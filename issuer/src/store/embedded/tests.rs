@@ -4,10 +4,7 @@ use std::sync::{Arc, Mutex};
 use fence_common::{Code, Token};
 
 use super::*;
-use crate::store::conformance::{acquire, check, release};
-
-const BOUNDS: Bounds =
-    Bounds { retain_ms: 60_000, live: 1000, lapsed: 1000, finished: 1000, events: 1000 };
+use crate::store::conformance::{BOUNDS, acquire, check, release};
 
 /// A disk that forgets what was not synced, and whose power can be cut after some operations.
 #[derive(Clone, Debug, Default)]
@@ -57,7 +54,10 @@ impl LossyDisk {
     }
 
     fn open(&self) -> anyhow::Result<Embedded> {
-        Embedded::on(Database::builder().create_with_backend(self.clone())?, BOUNDS)
+        let mut store =
+            Embedded::load(Database::builder().create_with_backend(self.clone())?, BOUNDS)?;
+        store.save(true)?;
+        Ok(store)
     }
 }
 
@@ -179,7 +179,7 @@ fn after_a_failed_sync_nothing_is_answered_even_if_the_disk_comes_back() {
 fn a_newer_format_is_refused() {
     let disk = LossyDisk::default();
     let store = disk.open().unwrap();
-    let transaction = store.database.begin_write().unwrap();
+    let transaction = store.tables.database.begin_write().unwrap();
     transaction.open_table(tables::META).unwrap().insert("version", tables::VERSION + 1).unwrap();
     transaction.commit().unwrap();
     drop(store);

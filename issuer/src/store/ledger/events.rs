@@ -1,19 +1,51 @@
-//! Fills in what most events have.
+//! Numbers the events, and fills in what most of them have.
 
-use fence_common::Resource;
-use fence_common::limits::RESOURCES_PER_EVENT;
-use fence_common::wire::Event;
+use fence_common::wire::{Event, EventKind};
+use fence_common::{Resource, Timestamp};
 
 use crate::store::Record;
+use crate::store::bounds::first_few;
 
-pub fn name_grant(event: &mut Event, record: &Record) {
-    event.token = Some(record.token);
-    event.scope = Some(record.scope.clone());
-    event.holder = Some(record.holder.clone());
-    list_in(event, &record.resources);
+#[derive(Debug, Default)]
+pub struct Journal {
+    pub last_id: u64,
+    /// Since they were last collected.
+    pub new: Vec<Event>,
+    /// See [`Store::hush`](crate::store::Store::hush).
+    pub hushed: Vec<String>,
 }
 
-pub fn list_in(event: &mut Event, resources: &[Resource]) {
-    event.resources = resources.iter().take(RESOURCES_PER_EVENT).cloned().collect();
-    event.more_resources = Some(resources.len() - event.resources.len()).filter(|more| *more > 0);
+impl Journal {
+    pub fn is_hushed(&self, record: &Record) -> bool {
+        record.key_id.as_ref().is_some_and(|key| self.hushed.contains(key))
+    }
+
+    pub fn add_bare(&mut self, now: Timestamp, kind: EventKind) -> &mut Event {
+        self.last_id += 1;
+        self.new.push_mut(Event::new(self.last_id, now, kind))
+    }
+
+    pub fn add(
+        &mut self,
+        now: Timestamp,
+        kind: EventKind,
+        record: &Record,
+        resources: &[Resource],
+    ) -> &mut Event {
+        let named = if self.is_hushed(record) { &[] } else { first_few(resources) };
+        let event = self.add_bare(now, kind);
+        event.token = Some(record.token);
+        event.scope = Some(record.scope.clone());
+        event.holder = Some(record.holder.clone());
+        event.key_id.clone_from(&record.key_id);
+        list_in(event, named, resources.len());
+        event
+    }
+}
+
+pub fn list_in(event: &mut Event, named: &[Resource], total: usize) {
+    event.resources = named.to_vec();
+    if total > named.len() {
+        event.more_resources = Some(total - named.len());
+    }
 }

@@ -2,13 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use fence_common::wire::State;
-use fence_common::{Timestamp, Token};
+use fence_common::Token;
 
+use super::tally::{Tally, oldest};
 use crate::overlaps::OverlapIndex;
-use crate::store::Record;
-
-type Timers = BTreeSet<(Timestamp, Token)>;
+use crate::store::{Bounds, Limit, Record, Wanted};
 
 #[derive(Debug, Default)]
 pub struct Index {
@@ -17,11 +15,8 @@ pub struct Index {
     pub owners: OverlapIndex,
     pub current: BTreeSet<u64>,
     pub requests: HashMap<String, Token>,
-    /// By the end of the lease.
-    pub live: Timers,
-    pub lapsed: Timers,
-    /// By the time they finished.
-    pub finished: Timers,
+    pub all: Tally,
+    by_key: HashMap<String, Tally>,
     /// What has been put or taken since the store last saved.
     pub dirty: BTreeSet<Token>,
 }
@@ -31,22 +26,45 @@ impl Index {
         self.records.get(&token).map(Box::as_ref)
     }
 
-    fn timer(&mut self, record: &Record) -> (&mut Timers, (Timestamp, Token)) {
-        let (timers, at) = match record.state {
-            State::Live => (&mut self.live, record.expires_at_ms),
-            State::Lapsed => (&mut self.lapsed, record.expires_at_ms),
-            State::Superseded | State::Ended => {
-                (&mut self.finished, record.finished_at_ms.unwrap_or_default())
-            }
-        };
-        (timers, (at, record.token))
+    /// The limit that `wanted` would pass, even if all but the live grants were forgotten.
+    pub fn limit_for(&self, wanted: &Wanted, bounds: &Bounds) -> Option<Limit> {
+        let (weight, share, empty) = (wanted.weight(), bounds.share(), Tally::default());
+        let own = wanted.key_id.as_ref().map(|key| self.by_key.get(key).unwrap_or(&empty));
+        if own.is_some_and(|own| own.live.len() >= share.live) {
+            Some(Limit::LiveOfKey(share.live))
+        } else if own.is_some_and(|own| own.live_bytes + weight > share.grant_bytes) {
+            Some(Limit::BytesOfKey(share.grant_bytes))
+        } else if self.all.live.len() >= bounds.live {
+            Some(Limit::Live(bounds.live))
+        } else if self.all.live_bytes + weight > bounds.grant_bytes {
+            Some(Limit::Bytes(bounds.grant_bytes))
+        } else {
+            None
+        }
+    }
+
+    /// The next grant to forget, to make room for what `key` has done. A key pays with its own
+    /// grants first, and another key's lapsed grant goes last of all.
+    pub fn one_too_many(&self, key: Option<&str>, bounds: &Bounds) -> Option<Token> {
+        let own = key.and_then(|key| self.by_key.get(key));
+        if let Some(token) = own.and_then(|own| own.one_too_many(&bounds.share())) {
+            return Some(token);
+        } else if self.all.bytes <= bounds.grant_bytes {
+            return None;
+        }
+        let own = own.unwrap_or(&self.all);
+        [&own.finished, &self.all.finished, &own.lapsed, &self.all.lapsed]
+            .into_iter()
+            .find_map(oldest)
     }
 
     /// Adds a grant, or replaces the one with its token.
     pub fn put(&mut self, record: Record) {
         self.take(record.token);
-        let (timers, timer) = self.timer(&record);
-        timers.insert(timer);
+        self.all.add(&record);
+        if let Some(key) = &record.key_id {
+            self.by_key.entry(key.clone()).or_default().add(&record);
+        }
         if record.state.is_current() {
             self.owners.add(&record.scope, &record.resources, record.token.get());
             self.current.insert(record.token.get());
@@ -58,8 +76,10 @@ impl Index {
 
     pub fn take(&mut self, token: Token) -> Option<Record> {
         let record = *self.records.remove(&token)?;
-        let (timers, timer) = self.timer(&record);
-        timers.remove(&timer);
+        self.all.remove(&record);
+        if let Some(tally) = record.key_id.as_ref().and_then(|key| self.by_key.get_mut(key)) {
+            tally.remove(&record);
+        }
         if self.current.remove(&token.get()) {
             self.owners.remove(&record.scope, &record.resources, token.get());
         }

@@ -1,32 +1,51 @@
 //! The rules of grants, as pure decisions: handed the time and a command, they change memory and
-//! say what happened. `redis/rules.lua` is the same rules for Redis; one suite holds both to them.
+//! say what happened. The Lua in `redis/` is the same rules; one suite holds both to them.
 
+mod cases;
 mod events;
 mod index;
+mod tally;
 
 use std::collections::BTreeMap;
 
-use events::{list_in, name_grant};
-use fence_common::wire::{Event, EventKind, Marked, PushFacts, State};
-use fence_common::{Resource, Timestamp, Token};
+use cases::Cases;
+use events::{Journal, list_in};
+use fence_common::wire::{Event, EventKind, Marked, PushFacts, RefusedWrite, State};
+use fence_common::{Code, Resource, Timestamp, Token};
 use index::Index;
 
-use super::{Bounds, Command, Counts, Ending, Op, Outcome, Page, Presented, Record, SWEEP, Wanted};
+use super::bounds::first_few;
+use super::{
+    Bounds, Command, Counts, Ending, Limit, Op, Outcome, Page, Presented, Record, Reset, SWEEP,
+    Wanted,
+};
 use crate::keys::Scopes;
+
+const RECOVERED: &str = "an admin recovered the store";
 
 #[derive(Debug)]
 pub struct Ledger {
     bounds: Bounds,
     now: Timestamp,
     pub grants: Index,
+    pub cases: Cases,
+    pub journal: Journal,
     /// The highest token given out, or reported as a floor.
     pub counter: u64,
-    pub last_event: u64,
-    /// Since they were last collected.
-    pub events: Vec<Event>,
+    /// When the store was last recovered, and the counter then.
+    pub recovered: Option<(Timestamp, u64)>,
     pub freed: Option<Vec<Token>>,
     /// Whether something has changed that must be durable before anyone hears of it.
     pub must_sync: bool,
+    /// The same, for an incident or a recovery, which is saved together with the events.
+    pub must_sync_events: bool,
+}
+
+/// What a check says of the write that it is for.
+#[derive(Clone, Copy)]
+struct Intent<'a> {
+    writes: &'a [Resource],
+    push: Option<&'a PushFacts>,
 }
 
 /// The early way out of a decision.
@@ -42,22 +61,24 @@ impl Ledger {
             bounds,
             now: Timestamp::default(),
             grants: Index::default(),
+            cases: Cases::new(bounds),
+            journal: Journal { last_id: last_event, ..Journal::default() },
             counter,
-            last_event,
-            events: Vec::new(),
+            recovered: None,
             freed: Some(Vec::new()),
             must_sync: false,
+            must_sync_events: false,
         }
     }
 
     pub fn counts(&self) -> Counts {
-        Counts { live: self.grants.live.len(), lapsed: self.grants.lapsed.len() }
+        Counts { live: self.grants.all.live.len(), lapsed: self.grants.all.lapsed.len() }
     }
 
     /// Moves the clock on, lapsing and forgetting what is due.
     pub fn advance(&mut self, now: Timestamp) {
         self.now = now;
-        let due = self.grants.live.iter().take(SWEEP).take_while(|(at, _)| *at <= now);
+        let due = self.grants.all.live.iter().take(SWEEP).take_while(|(at, _)| *at <= now);
         for token in due.map(|(_, token)| *token).collect::<Vec<Token>>() {
             let Some(mut record) = self.grants.take(token) else { continue };
             record.state = State::Lapsed;
@@ -67,17 +88,27 @@ impl Ledger {
         }
         let Bounds { retain_ms, lapsed, finished, .. } = self.bounds;
         let mut old: Vec<Token> = Vec::new();
-        for (timers, most) in [(&self.grants.lapsed, lapsed), (&self.grants.finished, finished)] {
+        for (timers, most) in
+            [(&self.grants.all.lapsed, lapsed), (&self.grants.all.finished, finished)]
+        {
             let excess = timers.len().saturating_sub(most);
             let oldest = timers.iter().take(SWEEP).enumerate();
             let due =
                 oldest.take_while(|(rank, (at, _))| *rank < excess || at.plus_ms(retain_ms) <= now);
             old.extend(due.map(|(_, (_, token))| *token));
         }
-        for token in old {
-            // A lapsed grant that has been called unknown must not come back after a crash.
-            self.must_sync |=
-                self.grants.take(token).is_some_and(|record| record.state.is_current());
+        old.into_iter().for_each(|token| self.forget(token));
+    }
+
+    fn forget(&mut self, token: Token) {
+        // A lapsed grant that has been called unknown must not come back after a crash.
+        self.must_sync |= self.grants.take(token).is_some_and(|record| record.state.is_current());
+    }
+
+    fn make_room(&mut self, key: Option<&str>) {
+        for _ in 0..SWEEP {
+            let Some(token) = self.grants.one_too_many(key, &self.bounds) else { return };
+            self.forget(token);
         }
     }
 
@@ -89,22 +120,54 @@ impl Ledger {
             Op::Release { grant, resources, resumable } => {
                 self.release(grant, resources.as_deref(), *resumable, scopes)
             }
-            Op::Check { grant, floor, marked, writes, push } => {
-                self.check(grant, *floor, marked.as_ref(), writes, push.as_ref(), scopes)
+            Op::Check { grant, floor, marked, writes, push, records_unknown } => {
+                let (marked, intent) = (marked.as_ref(), Intent { writes, push: push.as_ref() });
+                let decided = self.check(grant, *floor, marked, intent, scopes);
+                if matches!(decided, Err(Outcome::Unknown { .. })) {
+                    self.note_unknown(grant, marked, intent, *records_unknown, scopes);
+                }
+                decided
             }
             Op::Revoke { token, reason } => self.revoke(*token, reason, scopes),
             Op::Abandon { token } => self.abandon(*token),
             Op::Recover { floor } => Ok(self.recover(*floor)),
             Op::Leases(page) => Ok(self.leases(page, scopes)),
+            Op::Incidents(page) => Ok(self.cases.page(page, scopes)),
+            Op::Incident { token } => {
+                let case =
+                    self.cases.get(*token).filter(|case| scopes.include(Some(&case.grant.scope)));
+                Ok(Outcome::Incidents { cases: Vec::from_iter(case.cloned()), next: None })
+            }
             Op::Events(_) | Op::Ping => Ok(Outcome::Nothing),
         };
+        if let (Op::Acquire(_) | Op::Release { .. }, Ok(Outcome::Done { record })) = (op, &decided)
+        {
+            self.make_room(record.key_id.as_deref());
+        }
         decided.unwrap_or_else(|refused| refused)
     }
 
     fn genuine(&self, grant: &Presented, scopes: &Scopes) -> Result<Record, Outcome> {
         let record =
             self.grants.get(grant.token).filter(|record| record.proof_hash == grant.proof_hash);
-        reachable(record, grant.token, scopes)
+        self.reachable(record, grant.token, scopes)
+    }
+
+    fn reachable(
+        &self,
+        record: Option<&Record>,
+        token: Token,
+        scopes: &Scopes,
+    ) -> Result<Record, Outcome> {
+        match record {
+            None => {
+                let since = self.recovered.filter(|(_, counter)| token.get() <= *counter);
+                let reset = since.map(|(at_ms, _)| Reset { at_ms, reason: RECOVERED.into() });
+                Err(Outcome::Unknown { token, reset })
+            }
+            Some(record) if !scopes.include(Some(&record.scope)) => Err(Outcome::OutOfScope),
+            Some(record) => Ok(record.clone()),
+        }
     }
 
     fn acquire(&mut self, wanted: &Wanted, scopes: &Scopes) -> Decided {
@@ -129,13 +192,15 @@ impl Ledger {
                 return Err(Outcome::NotWider);
             }
         }
-        let overlapped = self.overlapped(wanted, replaced.map(|old| old.token))?;
-        if self.grants.live.len() >= self.bounds.live {
-            return Err(Outcome::Full);
+        let replaced = replaced.map(|old| old.token);
+        let overlapped = self.overlapped(wanted, replaced)?;
+        if let Some(limit) = self.grants.limit_for(wanted, &self.bounds) {
+            return Err(Outcome::Full { limit });
         }
-        let token = Token::new(self.counter + 1).ok_or(Outcome::Full)?;
+        let token = Token::new(self.counter + 1).ok_or(Outcome::Full { limit: Limit::Tokens })?;
         self.counter = token.get();
         for (old, resource) in overlapped {
+            let widened = Some(old) == replaced;
             let Some(old) = self.grants.take(old) else { continue };
             self.finish(
                 old,
@@ -143,6 +208,7 @@ impl Ledger {
                     resource,
                     winning_token: token,
                     holder: wanted.holder.clone(),
+                    widened,
                 },
             );
         }
@@ -160,6 +226,7 @@ impl Ledger {
             proof_hash: wanted.proof_hash.clone(),
             request_key: wanted.request_key.clone(),
             fingerprint: wanted.fingerprint.clone(),
+            key_id: wanted.key_id.clone(),
             finished_at_ms: None,
             ending: None,
         };
@@ -192,7 +259,9 @@ impl Ledger {
     }
 
     fn renew(&mut self, grant: &Presented, ttl_ms: Option<u64>, scopes: &Scopes) -> Decided {
-        let mut record = current(self.genuine(grant, scopes)?)?;
+        let record = self.genuine(grant, scopes)?;
+        self.note_request(&record, None);
+        let mut record = current(record)?;
         let kind = if record.state_at(self.now) == State::Live {
             EventKind::Renew
         } else {
@@ -216,6 +285,7 @@ impl Ledger {
         scopes: &Scopes,
     ) -> Decided {
         let mut record = self.genuine(grant, scopes)?;
+        self.note_request(&record, None);
         if !record.state.is_current() || (resumable && record.state == State::Lapsed) {
             return done(record);
         }
@@ -243,9 +313,8 @@ impl Ledger {
         } else if kept.is_empty() {
             return done(self.finish(record, Ending::Released));
         }
-        let event = self.event(EventKind::Release, &record);
-        event.outcome = Some("partial".into());
-        list_in(event, &given_up);
+        self.journal.add(self.now, EventKind::Release, &record, &given_up).outcome =
+            Some("partial".into());
         record.resources = kept;
         self.free(record.token);
         self.save(record)
@@ -256,26 +325,10 @@ impl Ledger {
         grant: &Presented,
         floor: Option<u64>,
         marked: Option<&Marked>,
-        writes: &[Resource],
-        push: Option<&PushFacts>,
+        intent: Intent<'_>,
         scopes: &Scopes,
     ) -> Decided {
-        // `fence-hook doctor` asks about the last token there is, with nothing to write.
-        let is_a_self_test = grant.token == Token::MAX && writes.is_empty();
-        let mut record = match self.genuine(grant, scopes) {
-            Err(unknown @ Outcome::Unknown { .. }) if !is_a_self_test => {
-                let known = self.grants.get(grant.token).map(|record| record.scope.clone());
-                let event = self.bare_event(EventKind::Check);
-                (event.token, event.outcome) = (Some(grant.token), Some("fenced".into()));
-                event.scope = known
-                    .or(marked.map(|marked| marked.scope.clone()))
-                    .filter(|scope| scopes.include(Some(scope)));
-                list_in(event, writes);
-                event.push = push.cloned();
-                return Err(unknown);
-            }
-            other => other?,
-        };
+        let mut record = self.genuine(grant, scopes)?;
         if let Some(floor) = floor.filter(|floor| *floor > self.counter) {
             (self.counter, self.must_sync) = (floor, true);
         }
@@ -290,32 +343,84 @@ impl Ledger {
                 Ending::Outranked { resource: marked.resource.clone(), winning_token: mark },
             );
         }
-        let event = self.event(EventKind::Check, &record);
-        event.outcome = Some(if record.state.is_current() { "ok" } else { "fenced" }.into());
-        event.winning_token = record.ending.as_deref().and_then(winner);
-        list_in(event, writes);
-        event.push = push.cloned();
+        if !self.journal.is_hushed(&record) {
+            let event = self.journal.add(self.now, EventKind::Check, &record, intent.writes);
+            event.outcome = Some(if record.state.is_current() { "ok" } else { "fenced" }.into());
+            event.winning_token = record.ending.as_deref().and_then(winner);
+            event.push = intent.push.cloned();
+        }
+        self.note_request(&record, Some(intent));
         done(current(record)?)
     }
 
+    /// After a check of a grant that is forgotten, or never was.
+    fn note_unknown(
+        &mut self,
+        grant: &Presented,
+        marked: Option<&Marked>,
+        intent: Intent<'_>,
+        leaves_event: bool,
+        scopes: &Scopes,
+    ) {
+        let of_case = self.cases.get(grant.token).map(|case| case.grant.clone());
+        if let Some(record) = of_case
+            && record.proof_hash == grant.proof_hash
+            && !record.state.is_current()
+            && scopes.include(Some(&record.scope))
+        {
+            self.note_request(&record, Some(intent));
+        }
+        if leaves_event {
+            let known = self.grants.get(grant.token).map(|record| record.scope.clone());
+            let event = self.journal.add_bare(self.now, EventKind::Check);
+            (event.token, event.outcome) = (Some(grant.token), Some("fenced".into()));
+            event.scope = known
+                .or(marked.map(|marked| marked.scope.clone()))
+                .filter(|scope| scopes.include(Some(scope)));
+            list_in(event, first_few(intent.writes), intent.writes.len());
+            event.push = intent.push.cloned();
+        }
+    }
+
+    /// Adds to the grant's incident that its holder is back, and the write that is refused, if any.
+    fn note_request(&mut self, record: &Record, intent: Option<Intent<'_>>) {
+        let refused = intent.and_then(|Intent { writes, push }| {
+            let code = match record.state.is_current() {
+                true => push?.refused?,
+                false if writes.is_empty() && push.is_none() => return None,
+                false => Code::Fenced,
+            };
+            let resources = first_few(writes).to_vec();
+            Some(RefusedWrite {
+                at_ms: self.now,
+                code: code.to_string(),
+                resources,
+                push: push.cloned(),
+            })
+        });
+        self.must_sync_events |= self.cases.note_request(record, refused, self.now);
+    }
+
     fn revoke(&mut self, token: Token, reason: &str, scopes: &Scopes) -> Decided {
-        let record = reachable(self.grants.get(token), token, scopes)?;
+        let record = self.reachable(self.grants.get(token), token, scopes)?;
         if !record.state.is_current() {
             return done(record);
         }
+        self.must_sync_events = true;
         done(self.finish(record, Ending::Revoked { reason: reason.to_owned() }))
     }
 
     fn abandon(&mut self, token: Token) -> Decided {
-        let record = current(reachable(self.grants.get(token), token, &Scopes::default())?)?;
+        let record = current(self.reachable(self.grants.get(token), token, &Scopes::default())?)?;
         // Its waiter may come back with the same request id, and should then wait afresh.
         done(self.finish(Record { request_key: None, ..record }, Ending::Released))
     }
 
     fn recover(&mut self, floor: u64) -> Outcome {
         self.grants.clear();
-        (self.counter, self.freed, self.must_sync) = (self.counter.max(floor), None, true);
-        self.bare_event(EventKind::Recover).reason = Some("an admin recovered the store".into());
+        (self.counter, self.freed) = (self.counter.max(floor), None);
+        (self.recovered, self.must_sync_events) = (Some((self.now, self.counter)), true);
+        self.journal.add_bare(self.now, EventKind::Recover).reason = Some(RECOVERED.into());
         Outcome::Nothing
     }
 
@@ -328,7 +433,7 @@ impl Ledger {
                     record.resources.iter().map(|resource| resource.as_str().len()).sum();
                 (record.token.get(), FIXED_BYTES + names, record)
             });
-        let (records, next) = page.fill(scopes, entries, |record| Some(&record.scope));
+        let (records, next) = page.fill(scopes, entries, |record| Some(&record.scope), |_| false);
         Outcome::Leases { records: records.into_iter().cloned().collect(), next }
     }
 
@@ -346,45 +451,35 @@ impl Ledger {
                 (EventKind::Supersede, State::Superseded)
             }
         };
-        let held_ms = self.now.ms_since(record.granted_at_ms);
-        let event = self.event(kind, &record);
-        (event.held_ms, event.winning_token) = (Some(held_ms), winner(&ending));
-        match &ending {
-            Ending::Released => event.outcome = Some("ended".into()),
-            Ending::Revoked { reason } => event.reason = Some(reason.clone()),
-            Ending::Superseded { .. } | Ending::Outranked { .. } => {}
-        }
+        let (now, winning_token) = (self.now, winner(&ending));
         (record.state, record.finished_at_ms, record.ending) =
-            (state, Some(self.now), Some(Box::new(ending)));
+            (state, Some(now), Some(Box::new(ending)));
+        let event = self.event(kind, &record);
+        (event.held_ms, event.winning_token) =
+            (Some(now.ms_since(record.granted_at_ms)), winning_token);
+        match record.ending.as_deref() {
+            Some(Ending::Released) => event.outcome = Some("ended".into()),
+            Some(Ending::Revoked { reason }) => event.reason = Some(reason.clone()),
+            _ if record.was_lost_in_silence() => {
+                event.silent_ms = Some(now.ms_since(record.renewed_at_ms))
+            }
+            _ => {}
+        }
+        self.cases.note_end(&record, now);
         self.free(record.token);
         self.must_sync = true;
         self.grants.put(record.clone());
         record
     }
 
-    fn bare_event(&mut self, kind: EventKind) -> &mut Event {
-        self.last_event += 1;
-        self.events.push_mut(Event::new(self.last_event, self.now, kind))
-    }
-
     fn event(&mut self, kind: EventKind, record: &Record) -> &mut Event {
-        let event = self.bare_event(kind);
-        name_grant(event, record);
-        event
+        self.journal.add(self.now, kind, record, &record.resources)
     }
 
     fn free(&mut self, token: Token) {
         if let Some(freed) = &mut self.freed {
             freed.push(token);
         }
-    }
-}
-
-fn reachable(record: Option<&Record>, token: Token, scopes: &Scopes) -> Result<Record, Outcome> {
-    match record {
-        None => Err(Outcome::Unknown { token }),
-        Some(record) if !scopes.include(Some(&record.scope)) => Err(Outcome::OutOfScope),
-        Some(record) => Ok(record.clone()),
     }
 }
 

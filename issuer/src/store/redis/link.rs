@@ -77,7 +77,13 @@ impl Link {
         let mut connection =
             connect(info, self.ca.as_deref(), REDIS_DEADLINE).map_err(|e| failure(&address, &e))?;
         let about: InfoDict =
-            redis::cmd("INFO").query(&mut connection).map_err(|e| failure(&address, &e))?;
+            redis::cmd("INFO").query(&mut connection).map_err(|error| match error.code() {
+                Some("NOPERM" | "ERR") => Failure::Refused(format!(
+                    "Redis at {address} refuses the issuer the INFO command, by which it notices a \
+                     restart or a failover. Allow it, as with `+info` in the ACL: {error}"
+                )),
+                _ => failure(&address, &error),
+            })?;
         if about.get("cluster_enabled") == Some(1_u8) {
             return Err(Failure::Refused(format!(
                 "Redis at {address} is a Cluster, which is not supported: all keys share one slot, \
@@ -158,7 +164,15 @@ fn failure(address: &ConnectionAddr, error: &RedisError) -> Failure {
         redis::ErrorKind::AuthenticationFailed | redis::ErrorKind::InvalidClientConfig
     ) || matches!(
         error.code(),
-        Some("NOAUTH" | "NOPERM" | "WRONGPASS" | "WRONGTYPE" | "FENCEFORMAT" | "ERR")
+        Some(
+            "NOAUTH"
+                | "NOPERM"
+                | "WRONGPASS"
+                | "WRONGTYPE"
+                | "FENCEFORMAT"
+                | "FENCEIDENTITY"
+                | "ERR"
+        )
     ) || text.contains("certificate");
     if error.is_timeout() {
         Failure::Away(format!("Redis at {address} did not answer in time"))

@@ -1,70 +1,71 @@
-//! The Redis store. Each round is one call of `rules.lua`, so any number of issuers can share it.
+//! The Redis store. Each round is one call of a script, so any number of issuers can share it.
 //!
 //! Redis may lose acknowledged writes, so nothing here trusts it to keep them. A token is at least
 //! Redis's clock in microseconds, and whenever data may have been lost, every earlier grant ends.
 
 mod address;
+mod input;
 mod link;
 
 use std::path::Path;
-use std::sync::LazyLock;
 
 use anyhow::{bail, ensure};
 use fence_common::Refusal;
-use fence_common::limits::{PAGE_BYTES, PAGE_SCAN, RESOURCES_PER_EVENT, TOKEN_MAX};
+use input::Context;
 use link::{Failure, Link};
-use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use super::{Bounds, Command, Op, Round, SWEEP, Store};
-use crate::keys::ScopePattern;
+use super::{Bounds, Command, Round, Store};
 
 pub const DEFAULT_PREFIX: &str = "fence";
 /// In the order that the script takes them. There are never more keys than these.
-const KEYS: [&str; 9] =
-    ["meta", "grants", "claims", "current", "live", "lapsed", "finished", "events", "freed"];
-static RULES: LazyLock<redis::Script> =
-    LazyLock::new(|| redis::Script::new(include_str!("rules.lua")));
+const KEYS: [&str; 13] = [
+    "meta",
+    "grants",
+    "claims",
+    "current",
+    "live",
+    "lapsed",
+    "finished",
+    "events",
+    "freed",
+    "accounts",
+    "owned",
+    "incidents",
+    "incident-order",
+];
+/// Each file uses only those before it.
+const RULES: &str = concat!(
+    include_str!("start.lua"),
+    include_str!("events.lua"),
+    include_str!("accounts.lua"),
+    include_str!("cases.lua"),
+    include_str!("records.lua"),
+    include_str!("find.lua"),
+    include_str!("commands.lua"),
+    include_str!("pages.lua"),
+    include_str!("round.lua"),
+);
 
 pub struct Redis {
     link: Link,
+    script: redis::Script,
     keys: Vec<String>,
-    bounds: Bounds,
-    /// The highest that this issuer has seen. If Redis holds less, it has lost data.
-    seen_counter: u64,
-    seen_event: u64,
+    context: Context,
+    /// Some hosted services forbid `INFO` in a script. It then costs a round trip of its own.
+    asks_info_first: bool,
 }
 
-#[derive(Serialize)]
-struct Input<'a> {
-    commands: Vec<Scoped<'a>>,
-    bounds: Bounds,
-    limits: Limits,
-    seen_counter: u64,
-    seen_event: u64,
+/// The counter, the last event's id, the outcomes, the events, and the rest of the round.
+type Reply = (u64, u64, Vec<String>, Vec<String>, String);
+
+fn garbled(error: serde_json::Error) -> Failure {
+    Failure::Refused(format!("the keys in Redis are damaged: {error}"))
 }
 
-#[derive(Serialize)]
-struct Scoped<'a> {
-    op: &'a Op,
-    scopes: Option<&'a [ScopePattern]>,
+fn parse_each<T: DeserializeOwned>(texts: &[String]) -> Result<Vec<T>, Failure> {
+    texts.iter().map(|json| serde_json::from_str(json).map_err(garbled)).collect()
 }
-
-#[derive(Serialize)]
-struct Limits {
-    sweep: usize,
-    token_max: u64,
-    event_resources: usize,
-    page_bytes: usize,
-    page_scan: usize,
-}
-
-const LIMITS: Limits = Limits {
-    sweep: SWEEP,
-    token_max: TOKEN_MAX,
-    event_resources: RESOURCES_PER_EVENT,
-    page_bytes: PAGE_BYTES,
-    page_scan: PAGE_SCAN,
-};
 
 impl Redis {
     /// Fails for what only an admin can mend. A Redis that is merely away is tried again later.
@@ -82,9 +83,9 @@ impl Redis {
         let mut store = Self {
             link: Link::new(url.parse()?, ca_file)?,
             keys: KEYS.iter().map(|name| format!("{prefix}:{{{prefix}}}:{name}")).collect(),
-            bounds,
-            seen_counter: 0,
-            seen_event: 0,
+            script: redis::Script::new(RULES),
+            context: Context::new(bounds),
+            asks_info_first: false,
         };
         match store.round(&[]) {
             Ok(round) => crate::log::events(round.events),
@@ -95,25 +96,44 @@ impl Redis {
     }
 
     fn round(&mut self, commands: &[&Command]) -> Result<Round, Failure> {
-        let scoped = commands
-            .iter()
-            .map(|command| Scoped { op: &command.op, scopes: command.scopes.0.as_deref() });
-        let input = Input {
-            commands: scoped.collect(),
-            bounds: self.bounds,
-            limits: LIMITS,
-            seen_counter: self.seen_counter,
-            seen_event: self.seen_event,
+        let reply = match self.call_script(commands)? {
+            Some(reply) => Some(reply),
+            None => {
+                self.asks_info_first = true;
+                self.call_script(commands)?
+            }
         };
-        let garbled = |error: serde_json::Error| {
-            Failure::Refused(format!("the keys in Redis are damaged: {error}"))
-        };
-        let mut call = RULES.prepare_invoke();
-        call.key(&self.keys).arg(serde_json::to_vec(&input).map_err(garbled)?);
-        let (counter, event, json): (u64, u64, Vec<u8>) =
-            self.link.with(|connection| call.invoke(connection))?;
-        (self.seen_counter, self.seen_event) = (counter, event);
-        serde_json::from_slice(&json).map_err(garbled)
+        let (counter, event, outcomes, events, rest) =
+            reply.ok_or_else(|| Failure::Refused("Redis does not answer INFO".into()))?;
+        (self.context.seen_counter, self.context.seen_event) = (counter, event);
+        let rest: Round = serde_json::from_str(&rest).map_err(garbled)?;
+        self.context.seen_now = rest.now;
+        Ok(Round { outcomes: parse_each(&outcomes)?, events: parse_each(&events)?, ..rest })
+    }
+
+    /// `None` if the script was not allowed to call `INFO`. It has then done nothing.
+    fn call_script(&mut self, commands: &[&Command]) -> Result<Option<Reply>, Failure> {
+        self.link.with(|connection| {
+            let mut about: Option<String> = None;
+            if self.asks_info_first {
+                let mut both = redis::pipe();
+                both.cmd("INFO").arg("server").cmd("INFO").arg("replication");
+                about = Some(both.query::<Vec<String>>(connection)?.concat());
+            }
+            let arguments =
+                self.context.arguments(commands, about.as_deref()).map_err(std::io::Error::from)?;
+            let mut call = self.script.prepare_invoke();
+            match call.key(&self.keys).arg(arguments).invoke(connection) {
+                Err(error) if error.code() == Some("FENCEINFO") => Ok(None),
+                reply => reply.map(Some),
+            }
+        })
+    }
+
+    /// As on a service that forbids `INFO` in scripts: Redis itself forbids `SAVE` there.
+    #[cfg(test)]
+    pub fn forbid_info_in_the_script(&mut self) {
+        self.script = redis::Script::new(&RULES.replace("pcall('INFO'", "pcall('SAVE'"));
     }
 }
 
@@ -121,5 +141,9 @@ impl Store for Redis {
     fn run(&mut self, commands: &[&Command]) -> Result<Round, Refusal> {
         self.round(commands)
             .map_err(|(Failure::Away(cause) | Failure::Refused(cause))| Refusal::unavailable(cause))
+    }
+
+    fn hush(&mut self, key_ids: Vec<String>) {
+        self.context.hushed = key_ids;
     }
 }
