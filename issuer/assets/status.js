@@ -1,248 +1,293 @@
-// The status page. It only reads, and it builds the page from text nodes, never from markup.
+// The status page. It only reads, and all that it shows follows from its address.
 
+import { GRANTS_SHOWN, forgetEvents, mentions, readEvents, readIncident, readIncidents, readLeases, readScopes } from "./status-data.js";
+import { byId, dateAndTime, element, shortened, show, showRows, spoken } from "./status-dom.js";
+import { drawTimeline, eventsOfIncident, onDrag } from "./status-timeline.js";
+
+/** @typedef {import("./status-data.js").FenceEvent} FenceEvent */
+/** @typedef {import("./status-data.js").Incident} Incident */
+/** @typedef {import("./status-timeline.js").Range} Range */
+/** @typedef {Record<string, string>} View The parameters of the address. One that is not given is "". */
+
+const PARAMETERS = ["incident", "scope", "q", "refused", "before", "span", "from", "to", "lanes"];
 const REFRESH_MS = 2000;
-const DEADLINE_MS = 10000;
-const EVENTS_KEPT = 5000;
-const PAGES_PER_REFRESH = 50;
-const LANES = 40;
-const GRANTS_SHOWN = 200;
-const [LABEL_WIDTH, LANE_HEIGHT, BAR_HEIGHT, AXIS_HEIGHT] = [190, 44, 16, 24];
+const SPAN_MS = 3600000;
+const SHORTEST_RANGE_MS = 20;
+const LAST_TIME_MS = 253402300799999;
+const [LANES, MOST_LANES] = [40, 1000];
 
-/** @typedef {{commits: {ref: string, old?: string, new?: string}[], discards: string[], refused?: string}} Push */
-/** @typedef {{id: number, at_ms: number, kind: string, token?: number, scope?: string, holder?: string,
- *   resources?: string[], outcome?: string, gap_ms?: number, held_ms?: number, push?: Push}} FenceEvent */
-/** @typedef {{kind: string, from: number, to: number, grant: FenceEvent}} Span */
+/** What the page has learnt so far. */
+const seen = { storeId: undefined, updatedAt: undefined, scopes: null, range: { from: 0, to: 1 }, news: "" };
 
-/** @param {string} id */
-const byId = (id) => document.getElementById(id);
+// The address
 
-/** @type {{scope: string, events: FenceEvent[]}} */
-let known = { scope: "", events: [] };
-
-/** @param {string} route @param {Record<string, string | number>} query */
-async function get(route, query) {
-  const key = sessionStorage.getItem("key");
-  const response = await fetch(`v1/${route}?${new URLSearchParams(query)}`, {
-    headers: key ? { Authorization: `Bearer ${key}` } : {},
-    signal: AbortSignal.timeout(DEADLINE_MS),
-  });
-  const body = await response.json();
-  if (!response.ok) throw Object.assign(new Error(body.error.cause), { status: response.status });
-  return body;
+/** @returns {View} */
+function currentView() {
+  const query = new URLSearchParams(location.search);
+  return Object.fromEntries(PARAMETERS.map((name) => [name, query.get(name)?.trim() ?? ""]));
 }
 
-/** Reads backwards from the newest event until it meets one that is known.
- * @param {string} scope @returns {Promise<FenceEvent[]>} */
-async function readEvents(scope) {
-  const old = known.scope === scope ? known.events : [];
-  const newestKnown = old.at(-1)?.id ?? 0;
-  const fresh = [];
-  let before = Number.MAX_SAFE_INTEGER;
-  for (let pages = 0; before > newestKnown && fresh.length < EVENTS_KEPT && pages < PAGES_PER_REFRESH; pages++) {
-    const page = await get("events", { scope, before, limit: pages === 0 && old.length ? 100 : 1000 });
-    fresh.push(...page.events.filter((event) => event.id > newestKnown));
-    before = page.next ?? 0;
+/** The present address with `changes`. @param {Record<string, string | number>} changes @returns {string} */
+const address = (changes) =>
+  `?${new URLSearchParams(Object.entries({ ...currentView(), ...changes }).filter(([, value]) => value !== ""))}`;
+
+/** @param {Record<string, string | number>} changes @param {string | number} text @returns {HTMLElement} */
+const link = (changes, text) => element("a", { href: address(changes) }, text);
+
+/** @param {string} to @returns {Promise<void>} */
+function go(to) {
+  if (to !== (location.search || "?")) history.pushState(null, "", to);
+  getSelection().removeAllRanges();
+  return followAddress();
+}
+
+/** @returns {Promise<void>} */
+function followAddress() {
+  const view = currentView();
+  [byId("scope").value, byId("q").value, byId("refused").checked] = [view.scope, view.q, Boolean(view.refused)];
+  byId("span").value = view.to || view.incident ? "" : view.span || SPAN_MS;
+  return update();
+}
+
+/** @param {Range} range */
+function zoomTo({ from, to }) {
+  const start = Math.max(Math.round(from), 0);
+  go(address({ span: "", from: start, to: Math.max(Math.round(to), start + SHORTEST_RANGE_MS) }));
+}
+
+/** The time that the address or its incident fixes, if one does.
+ * @param {View} view @param {Incident | undefined} incident @returns {Range | undefined} */
+function fixedRange(view, incident) {
+  const [from, to] = [Number(view.from), Number(view.to)];
+  if (from >= 0 && from < to && to <= LAST_TIME_MS) return { from, to };
+  if (!incident || view.span) return undefined;
+  const start = Math.min(incident.silence?.from_ms ?? incident.granted_at_ms, incident.refused[0]?.at_ms ?? Infinity);
+  const length = Math.max(incident.at_ms - start, 100);
+  return { from: Math.round(Math.max(incident.granted_at_ms, start - length / 2) - length / 20), to: Math.round(start + length * 1.1) };
+}
+
+// The parts of the page
+
+/** @param {Incident} incident @returns {HTMLElement} */
+const storyOf = (incident) => element("ol", { class: "story" }, ...incident.story.map((sentence) => element("li", {}, sentence)));
+
+/** @param {string} token @param {Incident | undefined} incident */
+function showIncident(token, incident) {
+  if (!token) return show("incident");
+  const back = element("p", {}, link({ incident: "", from: "", to: "" }, "All incidents"));
+  if (!incident) {
+    const why = `Token ${token} has no incident that you may see. Nothing went wrong with it, or newer incidents have taken its place.`;
+    return show("incident", element("h2", {}, "No such incident"), element("p", {}, why), back);
   }
-  known = { scope, events: [...old, ...fresh.reverse()].slice(-EVENTS_KEPT) };
-  return known.events;
+  const commits = incident.refused.flatMap((write) => write.push?.commits ?? []).filter((change) => change.new);
+  const lines = [...new Set(commits.map((change) => `${change.new} for ${change.ref}`))];
+  const refused = lines.map((line) => element("p", { class: "aside" }, "Refused commit: ", element("code", {}, line)));
+  show("incident", element("h2", {}, incident.title), storyOf(incident), ...refused, back);
 }
 
-/** @param {number | undefined} ms */
-function spoken(ms) {
-  if (ms === undefined) return "–";
-  if (ms < 1000) return `${Math.round(ms)} ms`;
-  if (ms < 60000) return `${(ms / 1000).toFixed(1)} s`;
-  if (ms < 3600000) return `${Math.floor(ms / 60000)} min ${Math.floor((ms % 60000) / 1000)} s`;
-  return `${Math.floor(ms / 3600000)} h ${Math.floor((ms % 3600000) / 60000)} min`;
+/** The newest is told in full. @param {View} view @param {{incidents: Incident[], next: number | null}} page */
+function showIncidents(view, { incidents, next }) {
+  const items = incidents.map((incident, index) =>
+    element(
+      "li",
+      {},
+      element("a", { href: `?incident=${incident.token}` }, incident.title),
+      element("p", { class: "aside" }, `${dateAndTime(incident.at_ms)} · ${incident.scope} · token ${incident.token}`),
+      index === 0 ? storyOf(incident) : "",
+    ),
+  );
+  const none = view.q || view.refused || view.before ? "None matches." : "None: no grant has been lost, and no write refused.";
+  const pages = [view.before && link({ before: "" }, "Newest incidents"), " ", next ? link({ before: next }, "Older incidents") : ""];
+  show("incidents", items.length ? element("ul", {}, ...items) : element("p", {}, none), element("p", {}, ...pages));
 }
 
-/** @param {string} id @param {(string | number)[][]} rows @param {string} [footnote] */
-function fill(id, rows, footnote) {
-  const body = byId(id);
-  body.replaceChildren();
-  for (const cells of rows) {
-    const row = body.insertRow();
-    for (const cell of cells) row.insertCell().textContent = cell;
-  }
-  if (footnote) Object.assign(body.insertRow().insertCell(), { colSpan: 6, textContent: footnote });
+/** Adds what the incident and the current grants imply of grants whose first events are gone.
+ * @param {FenceEvent[]} events @param {Incident | undefined} incident @param {Record<string, any>[]} leases @returns {FenceEvent[]} */
+function completed(events, incident, leases) {
+  const granted = new Set(events.filter((event) => event.kind === "grant").map((event) => event.token));
+  const implied = (incident ? eventsOfIncident(incident) : []).filter((event) => !granted.has(event.token));
+  const kept = events.filter((event) => granted.has(event.token) || event.token !== incident?.token);
+  const known = new Set([...kept, ...implied].map((event) => event.token));
+  const live = leases.filter((lease) => lease.state === "live" && !known.has(lease.token));
+  const current = live.map((lease) => ({ ...lease, kind: "grant", at_ms: lease.granted_at_ms, ttl_ms: lease.expires_at_ms - lease.granted_at_ms }));
+  return [...current, ...implied, ...kept].sort((a, b) => a.at_ms - b.at_ms);
+}
+
+/** @param {View} view @param {FenceEvent[]} events @param {Incident | undefined} incident @param {number} now @param {number | undefined} knownFrom */
+function showTimeline(view, events, incident, now, knownFrom) {
+  const matching = new Set(events.filter((event) => mentions(event, view.q)).flatMap((event) => [event.token, event.winning_token]));
+  const wanted = events.filter((event) => !event.token || matching.has(event.token));
+  const since = now - (Number(view.span) > 0 ? Number(view.span) : SPAN_MS);
+  const first = wanted.find((event) => event.token)?.at_ms ?? since;
+  seen.range = fixedRange(view, incident) ?? { from: Math.max(Math.min(now - 1000, Math.max(since, first)), 0), to: now };
+  const lanes = drawTimeline(wanted, seen.range, now, [incident?.holder, incident?.end?.holder], view.lanes ? MOST_LANES : LANES);
+  const resets = wanted.filter((event) => event.kind === "recover" && event.at_ms > first && event.at_ms >= seen.range.from);
+  show(
+    "coverage",
+    `From ${dateAndTime(seen.range.from)} to ${dateAndTime(seen.range.to)}. `,
+    lanes.shown ? "Drag across the picture to zoom in. " : "Nothing is known of this time. ",
+    knownFrom > seen.range.from ? `Events before ${dateAndTime(knownFrom)} are not loaded: go earlier, or choose a scope. ` : "",
+    ...resets.slice(-3).map((event) => `Every grant ended at ${dateAndTime(event.at_ms)}, because ${event.reason}. `),
+    lanes.leftOut ? `${lanes.leftOut} more holders are left out. ` : "",
+    lanes.leftOut && !view.lanes ? link({ lanes: "all" }, "Show them") : "",
+  );
+}
+
+/** @param {string[]} resources @returns {string} */
+const listed = (resources) =>
+  resources.slice(0, 4).map((name) => shortened(name, 120)).join(", ") + (resources.length > 4 ? ` and ${resources.length - 4} more` : "");
+
+/** @param {Record<string, any>} waiter @returns {HTMLElement | string} */
+function obstacleOf({ blocked_by: grant, behind }) {
+  const line = behind ? `It is in line behind ${behind}. ` : "";
+  if (!grant) return line || "Nothing: it is next.";
+  const how = `${line}${grant.holder} holds ${shortened(grant.resource, 120)} until it releases it or its lease runs out. To free it now: `;
+  return element("span", {}, how, element("code", {}, `fence-issuer revoke ${grant.token}`));
+}
+
+/** @param {Record<string, any>} page */
+function showLeases({ leases, waiting, next, now_ms: now }) {
+  const lease = (grant) => (grant.state === "live" ? `${spoken(grant.ttl_ms)} left` : `lapsed ${spoken(now - grant.expires_at_ms)} ago`);
+  const row = (grant) => [grant.token, grant.holder, grant.scope, listed(grant.resources), spoken(now - grant.granted_at_ms), lease(grant)];
+  const more = next || leases.length > GRANTS_SHOWN ? "There may be more: search, choose a scope, or run `fence-issuer leases`." : "";
+  showRows("grants", leases.slice(0, GRANTS_SHOWN).map(row), more || (leases.length ? "" : "None."));
+  const rows = waiting.map((waiter) => [waiter.holder, waiter.scope, listed(waiter.resources), spoken(waiter.waited_ms), obstacleOf(waiter)]);
+  showRows("waiting", rows, waiting.length ? "" : "Nobody.");
 }
 
 /** By nearest rank, so that each figure is a time that really occurred.
- * @param {string} name @param {(number | undefined)[]} samples */
-function percentiles(name, samples) {
-  const sorted = samples.filter((ms) => ms !== undefined).sort((a, b) => a - b);
-  const at = (share) => spoken(sorted[Math.ceil(share * sorted.length) - 1]);
-  return [name, at(0.5), at(0.95), at(0.99), at(1), sorted.length];
+ * @param {number[]} samples @param {number} share @returns {number | undefined} */
+const percentile = (samples, share) => samples.toSorted((a, b) => a - b)[Math.ceil(share * samples.length) - 1];
+
+/** A gap that lost its lease ends in no renewal, and is just the kind that a lease must outlast.
+ * @param {FenceEvent[]} events @param {Incident[]} incidents */
+function showTimes(events, incidents) {
+  const isInRange = (entry) => entry.at_ms >= seen.range.from && entry.at_ms <= seen.range.to;
+  const samples = (field) => events.filter(isInRange).flatMap((event) => event[field] ?? []);
+  const lost = new Map(events.filter((event) => isInRange(event) && event.silent_ms).map((event) => [event.token, event.silent_ms]));
+  for (const { token, silence } of incidents.filter((incident) => incident.silence && isInRange(incident))) lost.set(token, silence.length_ms);
+  const [silences, gaps] = [[...lost.values()], [...samples("gap_ms"), ...lost.values()]];
+  const row = (name, times) => [name, ...[0.5, 0.95, 0.99, 1].map((share) => spoken(percentile(times, share))), times.length];
+  showRows("times", [row("Hold time", samples("held_ms")), row("Gap without a renewal", gaps), row("Of those, lost the lease", silences)], "");
+  const losses = `That counts ${silences.length === 1 ? "1 silence" : `${silences.length} silences`} that lost a lease.`;
+  const advice = `A lease longer than ${spoken(percentile(gaps, 0.99))} would have outlasted 99% of the gaps in the time shown. ${losses}`;
+  show("advice", gaps.length ? advice : "No lease was renewed or lost in the time shown.");
 }
 
-/** A silent span starts at the last sign of life, not at the lapse, and lasts until the next.
- * @param {FenceEvent[]} events @param {number} now @returns {Span[]} */
-function spansOf(events, now) {
-  const [spans, latest, heardAt] = [[], new Map(), new Map()];
-  const begin = (kind, grant, from) => {
-    const span = { kind, grant, from, to: Infinity };
-    spans.push(span);
-    latest.set(grant.token, span);
-  };
-  const end = (span, at) => span && (span.to = Math.min(span.to, at));
-  for (const event of events) {
-    const { kind, token, at_ms: at, outcome } = event;
-    const span = latest.get(token);
-    if (kind === "recover") {
-      latest.forEach((open) => end(open, at));
-    } else if (["grant", "renew", "resume"].includes(kind)) {
-      if (kind !== "renew" || !span) {
-        end(span, at);
-        begin("held", event, at);
-      }
-      heardAt.set(token, at);
-    } else if (kind === "lapse" || outcome === "resumable") {
-      const from = kind === "lapse" ? (heardAt.get(token) ?? at) : at;
-      end(span, from);
-      begin(kind === "lapse" ? "silent" : "paused", span?.grant ?? event, from);
-    } else if (kind === "check") {
-      // It was superseded while silent, and only now is it back.
-      if (event.holder && span?.kind === "silent" && !span.isOver) Object.assign(span, { to: at, isOver: true });
-    } else if (outcome !== "partial") {
-      end(span, at);
-    }
+// Refreshing
+
+/** @param {number} storeId */
+function noticeStore(storeId) {
+  if (seen.storeId !== undefined && seen.storeId !== storeId) {
+    forgetEvents();
+    seen.scopes = null;
+    seen.news = `The issuer's store was replaced or recovered, as this page noticed at ${dateAndTime(Date.now())}. Every earlier grant has ended.`;
   }
-  return spans.map((span) => ({ ...span, to: Math.min(span.to, now) }));
-}
-
-/** @param {Element} parent @param {string} tag @param {Record<string, string | number>} attributes @param {string} [text] */
-function draw(parent, tag, attributes, text) {
-  const element = parent.appendChild(document.createElementNS("http://www.w3.org/2000/svg", tag));
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  if (text !== undefined) element.textContent = text;
-  return element;
-}
-
-/** @param {Element} lane @param {Span} span @param {(ms: number) => number} x */
-function drawSpan(lane, { kind, from, to, grant }, x) {
-  const width = Math.max(x(to) - x(from), 2);
-  const bar = draw(lane, "rect", { class: kind, x: x(from), y: 20, width, height: BAR_HEIGHT });
-  const what = `token ${grant.token}: ${grant.resources?.join(", ")}`;
-  draw(bar, "title", {}, `${what} in ${grant.scope}, ${kind} for ${spoken(to - from)}`);
-  if (kind === "silent" && width > 100) draw(lane, "text", { class: "gap", x: x(from) + 6, y: 32 }, `silent ${spoken(to - from)}`);
-}
-
-/** One line for each ref that a push moves, and for each tip that it discards.
- * @param {Push | undefined} push @returns {string[]} */
-function pushLines(push) {
-  if (!push) return [];
-  const short = (id) => id?.slice(0, 12) ?? "nothing";
-  return [
-    ...push.commits.map((change) => `${change.ref} from ${short(change.old)} to ${short(change.new)}`),
-    ...push.discards.map((id) => `discards ${short(id)}`),
-  ];
-}
-
-/** @param {Element} lane @param {FenceEvent[]} events @param {(ms: number) => number} x */
-function drawEvents(lane, events, x) {
-  let freeFrom = 0;
-  for (const { kind, outcome, token, resources = [], at_ms, push } of events) {
-    const at = x(at_ms);
-    const label = (text, className) => {
-      if (at < freeFrom && !className) return;
-      const width = draw(lane, "text", { class: className ?? "", x: at - (className ? 26 : 0), y: 14 }, text).getComputedTextLength();
-      freeFrom = at + width + 8;
-    };
-    if (kind === "renew") draw(lane, "rect", { class: "renewal", x: at, y: 20, width: 1, height: BAR_HEIGHT });
-    if (kind === "grant") label(`${token} · ${resources[0]?.slice(0, 30)}`);
-    if (kind !== "check") continue;
-    // A current grant's push may still have been refused by whoever asked.
-    const code = outcome === "ok" ? push?.refused : "FENCED";
-    const className = code === "FENCED" ? "fenced" : "refused";
-    const mark = code
-      ? draw(lane, "path", { class: className, d: `M${at} 17l11 11l-11 11l-11 -11z` })
-      : draw(lane, "circle", { class: "ok", cx: at, cy: 28, r: 6 });
-    draw(mark, "title", {}, [`token ${token}, ${code ?? "passed"}: ${resources.join(", ")}`, ...pushLines(push)].join("\n"));
-    if (code) label(code, className);
-  }
-}
-
-/** @param {FenceEvent[]} events @param {number} since @param {number} now @returns {number} lanes left out */
-function drawTimeline(events, since, now) {
-  const svg = byId("timeline");
-  svg.replaceChildren();
-  const spans = spansOf(events, now).filter((span) => span.to >= since);
-  const shown = events.filter((event) => event.at_ms >= since && event.token);
-  const holderOf = (event) => event.holder ?? "(no such grant)";
-  const recentFirst = [...new Set([...spans.map((span) => span.grant), ...shown].map(holderOf).reverse())];
-  const holders = recentFirst.slice(0, LANES).sort();
-  const from = Math.min(now - 1000, Math.max(since, Math.min(shown[0]?.at_ms ?? now, spans[0]?.from ?? now)));
-  const [width, height] = [svg.clientWidth, holders.length * LANE_HEIGHT];
-  const x = (ms) => LABEL_WIDTH + (Math.max(ms - from, 0) / (now - from)) * (width - LABEL_WIDTH - 36);
-  svg.setAttribute("height", holders.length ? height + AXIS_HEIGHT : 0);
-  for (let tick = 0; tick <= 4 && holders.length; tick++) {
-    const at = from + ((now - from) * tick) / 4;
-    draw(svg, "line", { x1: x(at), x2: x(at), y1: 0, y2: height });
-    const time = new Date(at).toLocaleTimeString([], { hour12: false });
-    draw(svg, "text", { class: "time", x: x(at), y: height + 16, "text-anchor": "middle" }, time);
-  }
-  holders.forEach((holder, index) => {
-    const lane = draw(svg, "g", { class: "lane", transform: `translate(0 ${index * LANE_HEIGHT})` });
-    draw(lane, "title", {}, holder);
-    draw(lane, "line", { x1: 0, x2: width, y1: LANE_HEIGHT, y2: LANE_HEIGHT });
-    draw(lane, "text", { x: 0, y: 32 }, holder.length > 26 ? `${holder.slice(0, 25)}…` : holder);
-    spans.filter((span) => holderOf(span.grant) === holder).forEach((span) => drawSpan(lane, span, x));
-    drawEvents(lane, shown.filter((event) => holderOf(event) === holder), x);
-  });
-  return recentFirst.length - holders.length;
+  seen.storeId = storeId;
 }
 
 async function refresh() {
-  const scope = byId("scope").value.trim();
-  const [events, { leases, waiting, next, now_ms: now }] = [await readEvents(scope), await get("leases", { scope, limit: GRANTS_SHOWN })];
-  byId("content").hidden = false;
-  const since = now - Number(byId("span").value);
-  const recent = events.filter((event) => event.at_ms >= since);
-  const leftOut = drawTimeline(events, since, now);
-  byId("coverage").textContent = [
-    recent.length === EVENTS_KEPT ? `Only the newest ${EVENTS_KEPT} events are shown.` : `${recent.length} events.`,
-    leftOut ? `${leftOut} more holders are left out; choose a scope.` : "",
-  ].join(" ");
-  fill("times", [
-    percentiles("Hold time", recent.map((event) => event.held_ms)),
-    percentiles("Gap between renewals", recent.map((event) => event.gap_ms)),
-  ]);
-  const lease = (grant) => (grant.state === "live" ? `${spoken(grant.ttl_ms)} left` : `lapsed ${spoken(now - grant.expires_at_ms)} ago`);
-  fill(
-    "grants",
-    leases.map((grant) => [grant.token, grant.holder, grant.scope, grant.resources.join(", "), spoken(now - grant.granted_at_ms), lease(grant)]),
-    next ? "There may be more: `fence-issuer leases` lists them all." : leases.length ? "" : "None.",
-  );
-  fill(
-    "waiting",
-    waiting.map((waiter) => [waiter.holder, waiter.scope, waiter.resources.join(", "), spoken(waiter.waited_ms)]),
-    waiting.length ? "" : "Nobody.",
-  );
+  const view = currentView();
+  const incident = view.incident ? await readIncident(view.incident) : undefined;
+  const scope = view.scope || (incident?.scope ?? "");
+  const current = await readLeases(scope, view.q);
+  noticeStore(current.store_id);
+  const page = view.incident ? { incidents: incident ? [incident] : [] } : await readIncidents(view);
+  const { events, isCutShort } = await readEvents(scope, fixedRange(view, incident)?.to);
+  seen.scopes ??= new Set(await readScopes());
+  [...current.leases, ...events].forEach((entry) => entry.scope && seen.scopes.add(entry.scope));
+
+  const isEmpty = !seen.scopes.size && !page.incidents.length && !view.incident;
+  [byId("content").hidden, byId("empty").hidden, byId("overview").hidden] = [false, !isEmpty, Boolean(view.incident)];
+  const key = sessionStorage.getItem("key") ? " FENCE_KEY_FILE=agent.key" : "";
+  const issuer = new URL(".", location.href).href.slice(0, -1);
+  show("first-steps", `export FENCE_ISSUER=${issuer}${key}\ngit fence acquire db/migrations`);
+  show("scopes", ...[...seen.scopes].sort().map((value) => element("option", { value })));
+  showIncident(view.incident, incident);
+  if (!view.incident) showIncidents(view, page);
+  showTimeline(view, completed(events, incident, current.leases), incident, current.now_ms, isCutShort ? events[0]?.at_ms : undefined);
+  showLeases(current);
+  showTimes(events.filter((event) => mentions(event, view.q)), page.incidents);
+  seen.updatedAt = Date.now();
+}
+
+/** @param {(Error & {status?: number, remedy?: string}) | null} failure */
+function showHealth(failure) {
+  const [needsKey, isOutage] = [failure?.status === 401, Boolean(failure) && !(failure.status < 500)];
+  const last = seen.updatedAt ? `What is shown is from the last update, at ${dateAndTime(seen.updatedAt)}.` : "Nothing has been loaded yet.";
+  const outage = `While that lasts, nothing is granted and connected hooks refuse pushes with a token. This page keeps trying. ${last}`;
+  const cause = failure && `${failure.message[0].toUpperCase()}${failure.message.slice(1)}. `;
+  const selected = getSelection().isCollapsed ? "" : ", except where you have selected text";
+  byId("health").className = failure ? "bad" : "";
+  byId("content").className = isOutage ? "stale" : "";
+  show("health", failure ? `Not up to date: ${failure.message}` : `Updated ${dateAndTime(seen.updatedAt)}${selected}`);
+  show("notice", ...[isOutage ? cause + outage : failure && !needsKey ? cause + (failure.remedy ?? "") : seen.news].filter(Boolean));
+  if (failure && !isOutage) byId("content").hidden = true;
+  if (needsKey) askForKey();
+  [byId("filters").hidden, byId("change-key").hidden] = [needsKey, needsKey || !sessionStorage.getItem("key")];
+}
+
+function askForKey() {
+  byId("login").hidden = false;
+  byId("key").focus();
 }
 
 let timer;
 let queue = Promise.resolve();
 
-/** Refreshes run one after another, so that two never add the same events. */
+/** Refreshes run one after another, so that two never add the same events. One that was slow is
+ * followed by a longer pause. @returns {Promise<void>} */
 function update() {
   queue = queue.then(async () => {
+    const started = Date.now();
     const failure = await refresh().then(() => null, (error) => error);
-    const needsKey = failure?.status === 401;
-    byId("login").hidden = !needsKey;
-    if (needsKey) [byId("content").hidden, known] = [true, { scope: "", events: [] }];
-    byId("health").className = failure ? "bad" : "";
-    byId("health").textContent = failure ? `Not up to date: ${failure.message}` : `Updated ${new Date().toLocaleTimeString()}`;
+    showHealth(failure);
     clearTimeout(timer);
-    if (!needsKey) timer = setTimeout(update, REFRESH_MS);
+    if (failure?.status !== 401) timer = setTimeout(update, Math.max(REFRESH_MS, failure ? 0 : Date.now() - started));
+  });
+  return queue;
+}
+
+// What the reader does
+
+/** @param {string} id @param {string} type @param {() => void} act */
+function on(id, type, act) {
+  byId(id).addEventListener(type, (event) => {
+    event.preventDefault();
+    act();
   });
 }
 
-byId("login").addEventListener("submit", (event) => {
-  event.preventDefault();
+/** Moves each end of the time shown by a share of its length. @param {number} start @param {number} end */
+function move(start, end) {
+  const { from, to } = seen.range;
+  zoomTo({ from: from + (to - from) * start, to: to + (to - from) * end });
+}
+
+const filter = () => go(address({ incident: "", before: "", scope: byId("scope").value.trim(), q: byId("q").value.trim() }));
+on("filters", "submit", filter);
+on("scope", "change", filter);
+on("refused", "change", () => go(address({ before: "", refused: byId("refused").checked ? "true" : "" })));
+on("span", "change", () => go(address({ span: byId("span").value, from: "", to: "" })));
+on("earlier", "click", () => move(-0.5, -0.5));
+on("later", "click", () => move(0.5, 0.5));
+on("zoom-in", "click", () => move(0.25, -0.25));
+on("zoom-out", "click", () => move(-0.5, 0.5));
+on("change-key", "click", askForKey);
+on("login", "submit", () => {
   sessionStorage.setItem("key", encodeURIComponent(byId("key").value.trim()));
-  byId("key").value = "";
+  [byId("key").value, byId("login").hidden, seen.scopes] = ["", true, null];
+  queue = queue.then(forgetEvents);
   update();
 });
-byId("scope").value = new URLSearchParams(location.search).get("scope") ?? "";
-for (const id of ["scope", "span"]) byId(id).addEventListener("change", update);
-update();
+onDrag(zoomTo);
+addEventListener("popstate", followAddress);
+addEventListener("click", async (event) => {
+  const to = event.target.closest("a")?.getAttribute("href");
+  if (!to || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  const before = currentView().incident;
+  await go(to);
+  if (currentView().incident !== before) byId(currentView().incident ? "incident" : "q").focus();
+});
+followAddress();

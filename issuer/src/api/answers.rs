@@ -94,8 +94,8 @@ fn incidents_page(
     search: Option<&Search>,
     now: Timestamp,
 ) -> IncidentsPage {
-    if let Some(Search { text, limit }) = search {
-        cases.retain(|case| incidents::mentions(case, text));
+    if let Some(Search { text, only_refused, limit }) = search {
+        cases.retain(|case| (case.refused_count > 0 || !only_refused) && incidents::mentions(case, text));
         if cases.len() > *limit {
             cases.truncate(*limit);
             next = cases.last().map(|case| case.id);

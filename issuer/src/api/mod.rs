@@ -16,6 +16,7 @@ use crate::keys::{Keys, Role, key_id};
 use crate::store::Op;
 
 const JSON: &str = "application/json";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
 const ANY_KEY: &[Role] = &[Role::Agent, Role::Hook, Role::Admin];
 const HOLDERS: &[Role] = &[Role::Agent, Role::Admin];
 
@@ -60,11 +61,10 @@ const ROUTES: &[Route] = &[
         &[],
         Handler::Asset("text/css; charset=utf-8", include_str!("../../assets/status.css")),
     ),
-    route(
-        "/status.js",
-        &[],
-        Handler::Asset("text/javascript; charset=utf-8", include_str!("../../assets/status.js")),
-    ),
+    route("/status.js", &[], Handler::Asset(SCRIPT, include_str!("../../assets/status.js"))),
+    route("/status-data.js", &[], Handler::Asset(SCRIPT, include_str!("../../assets/status-data.js"))),
+    route("/status-dom.js", &[], Handler::Asset(SCRIPT, include_str!("../../assets/status-dom.js"))),
+    route("/status-timeline.js", &[], Handler::Asset(SCRIPT, include_str!("../../assets/status-timeline.js"))),
 ];
 
 impl Route {

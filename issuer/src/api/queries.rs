@@ -15,6 +15,7 @@ struct Query {
     page: Page,
     token: Option<Token>,
     text: String,
+    only_refused: bool,
 }
 
 /// `extras` are the parameters that the route takes besides `scope` and `limit`.
@@ -40,6 +41,9 @@ fn parse(query: &str, extras: &[&str]) -> Result<Query, Refusal> {
             ("before", true) => page.before = number(0..=TOKEN_MAX)?,
             ("until_ms", true) => page.until_ms = number(0..=TOKEN_MAX)?.map(Timestamp),
             ("token", true) => parsed.token = number(1..=TOKEN_MAX)?.and_then(Token::new),
+            ("refused", true) => {
+                parsed.only_refused = value.parse().map_err(|_| Refusal::invalid("refused", "it must be true or false"))?;
+            }
             ("q", true) if value.len() > SEARCH_BYTES => {
                 return Err(Refusal::invalid("q", format!("the limit is {SEARCH_BYTES} bytes")));
             }
@@ -70,12 +74,12 @@ pub fn events(query: &str) -> Result<Task, Refusal> {
 }
 
 pub fn incidents(query: &str) -> Result<Task, Refusal> {
-    let Query { page, token, text } = parse(query, &["before", "token", "q"])?;
+    let Query { page, token, text, only_refused } = parse(query, &["before", "token", "q", "refused"])?;
     if let Some(token) = token {
         return Ok(Task::new(Op::Incident { token }, Secret::None));
-    } else if text.is_empty() {
+    } else if text.is_empty() && !only_refused {
         return Ok(Task::new(Op::Incidents(page), Secret::None));
     }
-    let search = Some(Search { text, limit: page.limit });
+    let search = Some(Search { text, only_refused, limit: page.limit });
     Ok(Task { search, ..Task::new(Op::Incidents(Page { limit: PAGE_MAX, ..page }), Secret::None) })
 }

@@ -19,7 +19,9 @@ pub struct Task {
 
 /// Narrows a page of incidents, once the store has read it.
 pub struct Search {
+    /// Empty to match every incident.
     pub text: String,
+    pub only_refused: bool,
     pub limit: usize,
 }
 
