@@ -101,16 +101,17 @@ function showIncidents(view, { incidents, next }) {
   show("incidents", items.length ? element("ul", {}, ...items) : element("p", {}, none), element("p", {}, ...pages));
 }
 
-/** Adds what the incident and the current grants imply of grants whose first events are gone.
- * @param {FenceEvent[]} events @param {Incident | undefined} incident @param {Record<string, any>[]} leases @returns {FenceEvent[]} */
-function completed(events, incident, leases) {
+/** Adds what incidents and current grants imply of grants whose first events are gone.
+ * @param {FenceEvent[]} events @param {Incident[]} incidents @param {Record<string, any>[]} leases @returns {FenceEvent[]} */
+function completed(events, incidents, leases) {
   const granted = new Set(events.filter((event) => event.kind === "grant").map((event) => event.token));
-  const implied = (incident ? eventsOfIncident(incident) : []).filter((event) => !granted.has(event.token));
-  const kept = events.filter((event) => granted.has(event.token) || event.token !== incident?.token);
-  const known = new Set([...kept, ...implied].map((event) => event.token));
-  const live = leases.filter((lease) => lease.state === "live" && !known.has(lease.token));
+  const lost = incidents.filter((incident) => !granted.has(incident.token));
+  const retold = new Set(lost.map((incident) => incident.token));
+  const live = leases.filter((lease) => lease.state === "live" && !granted.has(lease.token) && !retold.has(lease.token));
   const current = live.map((lease) => ({ ...lease, kind: "grant", at_ms: lease.granted_at_ms, ttl_ms: lease.expires_at_ms - lease.granted_at_ms }));
-  return [...current, ...implied, ...kept].sort((a, b) => a.at_ms - b.at_ms);
+  const known = new Set([...granted, ...retold, ...live.map((lease) => lease.token)]);
+  const implied = lost.flatMap((incident) => eventsOfIncident(incident).filter((event) => event.token === incident.token || !known.has(event.token)));
+  return [...current, ...implied, ...events.filter((event) => !retold.has(event.token))].sort((a, b) => a.at_ms - b.at_ms);
 }
 
 /** @param {View} view @param {FenceEvent[]} events @param {Incident | undefined} incident @param {number} now @param {number | undefined} knownFrom */
@@ -205,7 +206,7 @@ async function refresh() {
   show("scopes", ...[...seen.scopes].sort().map((value) => element("option", { value })));
   showIncident(view.incident, incident);
   if (!view.incident) showIncidents(view, page);
-  showTimeline(view, completed(events, incident, current.leases), incident, current.now_ms, isCutShort ? events[0]?.at_ms : undefined);
+  showTimeline(view, completed(events, page.incidents, current.leases), incident, current.now_ms, isCutShort ? events[0]?.at_ms : undefined);
   showLeases(current);
   showTimes(events.filter((event) => mentions(event, view.q)), page.incidents);
   seen.updatedAt = Date.now();

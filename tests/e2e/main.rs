@@ -85,12 +85,17 @@ mod hook {
 
 mod issuer {
     mod api;
+    mod clock;
+    mod damage;
     mod durability;
     mod edge;
+    mod incidents;
     mod keys;
     mod marks;
+    mod neighbours;
     mod openapi;
     mod page;
+    mod proxy;
     mod redis;
     mod waiting;
 }

@@ -36,7 +36,7 @@ impl Browser {
         let mut browser = Self { port, session: "/session".into(), _driver: driver };
         let created = browser.send(
             "",
-            Some(json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": {"args": flags}}}})),
+            Some(json!({"capabilities": {"alwaysMatch": {"acceptInsecureCerts": true, "goog:chromeOptions": {"args": flags}}}})),
         );
         browser.session = format!("/session/{}", created["sessionId"].as_str().unwrap());
         browser
@@ -84,6 +84,33 @@ impl Browser {
             &format!("/element/{id}/value"),
             Some(json!({"text": format!("{text}\u{e007}")})),
         );
+    }
+
+    /// Presses keys, wherever the focus is. WebDriver spells Tab as U+E004 and Enter as U+E007.
+    pub fn press(&self, keys: &str) {
+        let strokes = keys
+            .chars()
+            .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
+        let keyboard = json!({"type": "key", "id": "keys", "actions": Vec::from_iter(strokes)});
+        self.send("/actions", Some(json!({"actions": [keyboard]})));
+    }
+
+    /// Lays the page out for a screen of this size.
+    pub fn resize(&self, width: u32, height: u32) {
+        let screen =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.send(
+            "/goog/cdp/execute",
+            Some(json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen})),
+        );
+    }
+
+    /// Waits until an element that matches holds `text`.
+    #[track_caller]
+    pub fn wait_for(&self, selector: &str, text: &str) {
+        eventually(&format!("{selector} says {text:?}"), || {
+            self.texts(selector).iter().any(|found| found.contains(text)).then_some(())
+        });
     }
 
     /// A PNG, in base64.

@@ -7,6 +7,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::http::{Connection, Reply, request};
+use crate::redis::Redis;
 use crate::sandbox::free_port;
 use crate::{Ran, Run, Running, Sandbox, eventually, program};
 
@@ -58,6 +59,13 @@ impl Issuer {
 
     pub fn fresh() -> Self {
         Self::start(&Sandbox::default(), &["--data", "issuer"])
+    }
+
+    /// One on the embedded store and one on Redis, which stops when it is dropped.
+    pub fn on_each_store(sandbox: &Sandbox, options: &[&str]) -> ([Self; 2], Redis) {
+        let redis = Redis::start(sandbox, "");
+        let stores = [["--data", "issuer"], ["--redis", &redis.url]];
+        (stores.map(|store| Self::start(sandbox, &[&store, options].concat())), redis)
     }
 
     pub fn start(sandbox: &Sandbox, options: &[&str]) -> Self {
@@ -163,6 +171,17 @@ impl Issuer {
                 .any(|lease| lease["token"] == grant.token && lease["state"] == "lapsed")
                 .then_some(())
         });
+    }
+
+    /// Posts `count` bodies, many at a time, and returns the replies in order.
+    pub fn flood(&self, route: &str, count: usize, body: impl Fn(usize) -> Value) -> Vec<Reply> {
+        let (path, mut replies) = (format!("/v1/{route}"), Vec::new());
+        for start in (0..count).step_by(50) {
+            let begin = |number: usize| self.begin(&path, Some(&body(number).to_string())).unwrap();
+            let begun: Vec<Connection> = (start..count.min(start + 50)).map(begin).collect();
+            replies.extend(begun.into_iter().map(|mut connection| connection.receive().unwrap()));
+        }
+        replies
     }
 
     pub fn wait_for_waiters(&self, count: usize) {

@@ -18,6 +18,11 @@ impl Redis {
     /// `config` is lines of redis.conf, in which `PORT` stands for its port. Nothing is saved
     /// unless they say so.
     pub fn start(sandbox: &Sandbox, config: &str) -> Self {
+        Self::start_by(sandbox, config, sandbox.command("redis-server"))
+    }
+
+    /// The configuration's file is added to `command`.
+    pub fn start_by(sandbox: &Sandbox, config: &str, mut command: Command) -> Self {
         let port = free_port();
         let folder = sandbox.path(format!("redis-{port}"));
         let is_sentinel = config.starts_with("sentinel");
@@ -27,7 +32,6 @@ impl Redis {
             folder.join("redis.conf"),
             format!("bind 127.0.0.1\nport {port}\n{storage}{config}\n"),
         );
-        let mut command = sandbox.command("redis-server");
         command.current_dir(&folder).arg(file).args(is_sentinel.then_some("--sentinel"));
         let process = command.start_logging_to(&folder.join("log"));
         let mut redis = Self {

@@ -1,7 +1,7 @@
 //! What is applied in a database, for `acquire` and `show`.
 
-use fence_common::text::quoted;
 use fence_common::text::first_line;
+use fence_common::text::quoted;
 use fence_common::{Holder, Resource};
 
 use super::applied::Applied;
@@ -36,7 +36,7 @@ fn entries(url: &Url, resources: &[Resource]) -> anyhow::Result<Option<Vec<Strin
     for Applied { name, holder, token, at, is_dirty, .. } in database.applied()? {
         let warning = if is_dirty { " (NOT FINISHED)" } else { "" };
         let holder = quoted(&holder);
- entries.push(format!("{name}, by {holder} with token {token} at {at}{warning}"));
+        entries.push(format!("{name}, by {holder} with token {token} at {at}{warning}"));
     }
     if let Some((token, holder, at)) = fence.mark {
         let holder = quoted(holder.as_ref().map_or("", Holder::as_str));

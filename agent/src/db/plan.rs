@@ -124,8 +124,8 @@ pub fn units(
 /// It names no way round: `--adopt` is for someone who has read the docs and means it.
 fn anothers(request: &Request<'_>, applied: &Applied, how: &str) -> Refusal {
     let Applied { name, holder, token, at, .. } = applied;
- let holder = quoted(holder);
-   let cause = format!(
+    let holder = quoted(holder);
+    let cause = format!(
         "your token {} did not apply {name}: {holder} did{how}, with token {token} at {at}",
         request.token
     );

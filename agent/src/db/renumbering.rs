@@ -1,8 +1,8 @@
 //! Recognises an applied migration whose file has been given another number, as happens after a
 //! BEHIND. Taken for a new one, its SQL would run twice.
 
-use fence_common::text::quoted;
 use fence_common::text::listed;
+use fence_common::text::quoted;
 use fence_common::{Holder, Refusal};
 
 use super::applied::Applied;
@@ -68,7 +68,8 @@ pub fn require_room(moves: &[Move], applied: &[Applied]) -> Result<(), Refusal> 
         if let Some(blocked) = moves.iter().find(|candidate| candidate.to == *version) {
             let problem = format!(
                 "it is applied as {}, and {} has applied {name} under its new number",
-                blocked.old_name, quoted(holder)
+                blocked.old_name,
+                quoted(holder)
             );
             return Err(Refusal::invalid(&blocked.new_name, problem).with_remedy(
                 "Nothing was changed. Give it a number that `git fence show` lists nowhere, then \

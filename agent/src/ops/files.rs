@@ -60,7 +60,8 @@ pub fn write(
     let held = session.map(Session::unfenced).transpose()?.flatten();
     let holder = session.zip(held.as_ref());
     let resource = session.and_then(|session| session.tree.resource_of(path));
-    let announced = holder.zip(resource.as_ref()).filter(|((_, held), resource)| held.covers(resource));
+    let announced =
+        holder.zip(resource.as_ref()).filter(|((_, held), resource)| held.covers(resource));
     if let Some(((session, held), resource)) = announced {
         session.announce(held, std::slice::from_ref(resource))?;
     }
@@ -68,7 +69,12 @@ pub fn write(
         return Ok(Version::of(Some(content)));
     }
     if let Some(((session, held), resource)) = announced {
-        session.report_refused(held, std::slice::from_ref(resource), Default::default(), Code::Fenced);
+        session.report_refused(
+            held,
+            std::slice::from_ref(resource),
+            Default::default(),
+            Code::Fenced,
+        );
     }
     // The present hash is not shown: its reader would paste it in without reading the file.
     let mut refusal =

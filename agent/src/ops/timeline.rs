@@ -37,7 +37,10 @@ pub fn run(session: &Session, args: &Args, holder: Option<&str>) -> anyhow::Resu
     let mut text: Vec<String> = Vec::new();
     let earlier = incidents.len().saturating_sub(SHOWN_ENTRIES);
     if earlier > 0 {
-        text.push(format!("Left out: {}, which --json has.", counted(earlier, "earlier incident", "earlier incidents")));
+        text.push(format!(
+            "Left out: {}, which --json has.",
+            counted(earlier, "earlier incident", "earlier incidents")
+        ));
     }
     for incident in &incidents[earlier..] {
         text.push(format!("Incident {}: {}.", incident.token, incident.title));
@@ -63,8 +66,12 @@ struct Filter<'a> {
 
 impl Filter<'_> {
     fn matches(&self, holder: Option<&Holder>, resources: &[Resource]) -> bool {
-        self.resource.as_ref().is_none_or(|wanted| resources.iter().any(|held| held.overlaps(wanted)))
-            && self.holder.is_none_or(|wanted| holder.is_some_and(|holder| holder.as_str() == wanted))
+        self.resource
+            .as_ref()
+            .is_none_or(|wanted| resources.iter().any(|held| held.overlaps(wanted)))
+            && self
+                .holder
+                .is_none_or(|wanted| holder.is_some_and(|holder| holder.as_str() == wanted))
     }
 
     fn wants(&self, incident: &Incident) -> bool {
@@ -76,24 +83,40 @@ impl Filter<'_> {
 
     /// All the events of each grant that matches or that took over, and any later recovery.
     fn pick(&self, mut events: Vec<Event>) -> Vec<Event> {
-        let matching = events.iter().filter(|event| self.matches(event.holder.as_ref(), &event.resources));
-        let tokens: BTreeSet<Token> = matching.flat_map(|event| [event.token, event.winning_token]).flatten().collect();
+        let matching =
+            events.iter().filter(|event| self.matches(event.holder.as_ref(), &event.resources));
+        let tokens: BTreeSet<Token> =
+            matching.flat_map(|event| [event.token, event.winning_token]).flatten().collect();
         events.retain(|event| event.token.is_none_or(|token| tokens.contains(&token)));
         events.into_iter().skip_while(|event| event.token.is_none()).collect()
     }
 }
 
 /// Oldest first. An issuer that is too old to keep incidents has none.
-fn read_incidents(client: &Client, scope: &Scope, filter: &Filter<'_>) -> Result<Vec<Incident>, Refusal> {
-    let (mut incidents, mut before): (Vec<Incident>, Option<u64>) = (Vec::new(), Some(Token::MAX.get()));
+fn read_incidents(
+    client: &Client,
+    scope: &Scope,
+    filter: &Filter<'_>,
+) -> Result<Vec<Incident>, Refusal> {
+    let (mut incidents, mut before): (Vec<Incident>, Option<u64>) =
+        (Vec::new(), Some(Token::MAX.get()));
     while let Some(cursor) = before {
         let page = match client.incidents(Some(scope), Some(cursor)) {
             Err(refusal) if refusal.code == Code::Invalid => break,
             page => page?,
         };
-        let is_recent = |incident: &&Incident| page.now_ms.ms_since(incident.at_ms) <= filter.since_ms;
-        before = page.next.filter(|next| *next < cursor && page.incidents.last().is_none_or(|last| is_recent(&last)));
-        incidents.extend(page.incidents.iter().filter(is_recent).filter(|incident| filter.wants(incident)).cloned());
+        let is_recent =
+            |incident: &&Incident| page.now_ms.ms_since(incident.at_ms) <= filter.since_ms;
+        before = page.next.filter(|next| {
+            *next < cursor && page.incidents.last().is_none_or(|last| is_recent(&last))
+        });
+        incidents.extend(
+            page.incidents
+                .iter()
+                .filter(is_recent)
+                .filter(|incident| filter.wants(incident))
+                .cloned(),
+        );
     }
     incidents.reverse();
     Ok(incidents)
@@ -105,7 +128,8 @@ fn read_events(client: &Client, scope: &Scope, since_ms: u64) -> Result<Vec<Even
     while let Some(cursor) = before {
         let page = client.events_before(Some(scope), cursor)?;
         let is_recent = |event: &Event| page.now_ms.ms_since(event.at_ms) <= since_ms;
-        before = page.next.filter(|next| *next < cursor && page.events.last().is_none_or(is_recent));
+        before =
+            page.next.filter(|next| *next < cursor && page.events.last().is_none_or(is_recent));
         events.extend(page.events.iter().filter(|event| is_recent(event)).cloned());
     }
     events.reverse();

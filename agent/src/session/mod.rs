@@ -144,7 +144,8 @@ impl Session {
     /// one. The refusal stands whatever the issuer answers.
     pub fn report_refused(&self, held: &Held, writes: &[Resource], push: PushFacts, code: Code) {
         if let Ok(client) = self.client(held) {
-            let _ = client.check_push(&check_of(held, writes), &PushFacts { refused: Some(code), ..push });
+            let _ = client
+                .check_push(&check_of(held, writes), &PushFacts { refused: Some(code), ..push });
         }
     }
 

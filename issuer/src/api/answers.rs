@@ -95,7 +95,9 @@ fn incidents_page(
     now: Timestamp,
 ) -> IncidentsPage {
     if let Some(Search { text, only_refused, limit }) = search {
-        cases.retain(|case| (case.refused_count > 0 || !only_refused) && incidents::mentions(case, text));
+        cases.retain(|case| {
+            (case.refused_count > 0 || !only_refused) && incidents::mentions(case, text)
+        });
         if cases.len() > *limit {
             cases.truncate(*limit);
             next = cases.last().map(|case| case.id);

@@ -188,11 +188,10 @@ pub fn check(body: &[u8]) -> Result<Task, Refusal> {
     let is_in_reach =
         |floor: u64| Token::new(floor).is_some_and(|mark| !mark.is_out_of_reach(Timestamp::now()));
     let floor = floor.map(|floor| if is_in_reach(floor) { floor } else { 0 });
+    // `fence-hook doctor` asks about the last token there is, with nothing to write.
+    let records_unknown = token != Token::MAX || !writes.is_empty();
     let grant = secrets::presented(&Credentials { token, proof });
-    Ok(Task::new(
-        Op::Check { grant, floor, marked, writes, push, records_unknown },
-        Secret::None,
-    ))
+    Ok(Task::new(Op::Check { grant, floor, marked, writes, push, records_unknown }, Secret::None))
 }
 
 pub fn revoke(body: &[u8]) -> Result<Task, Refusal> {

@@ -85,7 +85,7 @@ fn title(case: &Case, silence: Option<&Silence>) -> String {
         (Some(Ending::Superseded { holder, resource, .. }), Some(silence)) => {
             let at_least = if silence.back_at_ms.is_none() { "at least " } else { "" };
             let length = spoken(silence.length_ms);
-            format!("was silent for {at_least}{length} and lost {resource} to {}", holder.quoted())
+            format!("lost {resource} to {} during {at_least}{length} of silence", holder.quoted())
         }
         (Some(Ending::Superseded { holder, resource, widened: false, .. }), None) => {
             format!("paused and lost {resource} to {}", holder.quoted())

@@ -62,9 +62,21 @@ const ROUTES: &[Route] = &[
         Handler::Asset("text/css; charset=utf-8", include_str!("../../assets/status.css")),
     ),
     route("/status.js", &[], Handler::Asset(SCRIPT, include_str!("../../assets/status.js"))),
-    route("/status-data.js", &[], Handler::Asset(SCRIPT, include_str!("../../assets/status-data.js"))),
-    route("/status-dom.js", &[], Handler::Asset(SCRIPT, include_str!("../../assets/status-dom.js"))),
-    route("/status-timeline.js", &[], Handler::Asset(SCRIPT, include_str!("../../assets/status-timeline.js"))),
+    route(
+        "/status-data.js",
+        &[],
+        Handler::Asset(SCRIPT, include_str!("../../assets/status-data.js")),
+    ),
+    route(
+        "/status-dom.js",
+        &[],
+        Handler::Asset(SCRIPT, include_str!("../../assets/status-dom.js")),
+    ),
+    route(
+        "/status-timeline.js",
+        &[],
+        Handler::Asset(SCRIPT, include_str!("../../assets/status-timeline.js")),
+    ),
 ];
 
 impl Route {

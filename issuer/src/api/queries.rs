@@ -42,7 +42,9 @@ fn parse(query: &str, extras: &[&str]) -> Result<Query, Refusal> {
             ("until_ms", true) => page.until_ms = number(0..=TOKEN_MAX)?.map(Timestamp),
             ("token", true) => parsed.token = number(1..=TOKEN_MAX)?.and_then(Token::new),
             ("refused", true) => {
-                parsed.only_refused = value.parse().map_err(|_| Refusal::invalid("refused", "it must be true or false"))?;
+                parsed.only_refused = value
+                    .parse()
+                    .map_err(|_| Refusal::invalid("refused", "it must be true or false"))?;
             }
             ("q", true) if value.len() > SEARCH_BYTES => {
                 return Err(Refusal::invalid("q", format!("the limit is {SEARCH_BYTES} bytes")));
@@ -74,7 +76,8 @@ pub fn events(query: &str) -> Result<Task, Refusal> {
 }
 
 pub fn incidents(query: &str) -> Result<Task, Refusal> {
-    let Query { page, token, text, only_refused } = parse(query, &["before", "token", "q", "refused"])?;
+    let Query { page, token, text, only_refused } =
+        parse(query, &["before", "token", "q", "refused"])?;
     if let Some(token) = token {
         return Ok(Task::new(Op::Incident { token }, Secret::None));
     } else if text.is_empty() && !only_refused {

@@ -244,3 +244,27 @@ fn start_up_names_unsafe_settings_and_refuses_a_cluster_or_a_newer_format() {
     let cluster = Redis::start(&sandbox, "cluster-enabled yes");
     serve_fails(&sandbox, &["--redis", &cluster.url]).fails("is a Cluster");
 }
+
+#[test]
+fn a_redis_that_forbids_info_is_refused_at_start_with_the_reason() {
+    let sandbox = Sandbox::default();
+    for config in ["user default on nopass ~* +@all -info", "rename-command INFO \"\""] {
+        let redis = Redis::start(&sandbox, config);
+        serve_fails(&sandbox, &["--redis", &redis.url])
+            .fails("the INFO command, by which it notices a restart");
+    }
+}
+
+#[test]
+fn a_refusal_after_a_restart_says_why() {
+    for config in ["", "appendonly yes\nappendfsync always"] {
+        let sandbox = Sandbox::default();
+        let mut redis = Redis::start(&sandbox, config);
+        let issuer = Issuer::start(&sandbox, &["--redis", &redis.url]);
+        let grant = issuer.grant("a", &["x"]);
+        redis.restart();
+        until_healthy(&issuer);
+        let cause = issuer.check(&grant).refused(410, "FENCED")["cause"].to_string();
+        assert!(cause.contains("every grant ended at") && cause.contains("restarted"), "{cause}");
+    }
+}

@@ -175,3 +175,24 @@ fn a_waiter_that_left_before_its_first_try_is_not_left_holding_a_grant() {
         issuer.get("/v1/events").text.contains("release").then_some(())
     });
 }
+
+#[test]
+fn a_waiter_that_has_only_stopped_sending_gets_its_answer() {
+    let issuer = Issuer::fresh();
+    let held = issuer.grant("a", &["x"]);
+    let mut waiter = wait_for(&issuer, "b", &["x"]);
+    waiter.stream.shutdown(std::net::Shutdown::Write).unwrap();
+    issuer.wait_for_waiters(1);
+    assert!(
+        waiter.stream.peek(&mut [0]).unwrap() > 0,
+        "the issuer has seen the end of the request"
+    );
+    issuer.release(&held);
+    let grant = granted(&mut waiter);
+    assert!(waiter.receive().is_err(), "the issuer has finished with the connection");
+    issuer.check(&grant).ok();
+
+    let mut reader = issuer.begin("/v1/leases", None).unwrap();
+    reader.stream.shutdown(std::net::Shutdown::Write).unwrap();
+    reader.receive().unwrap().ok();
+}

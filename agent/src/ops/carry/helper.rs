@@ -6,19 +6,19 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail, ensure};
-use fence_common::{Code, Resource};
 use fence_common::limits::GRANT_LOCK_WAIT;
 use fence_common::text::{first_line, printable};
 use fence_common::wire::{DISCARD_OPTION, PushFacts, RefChange, TOKEN_OPTION};
+use fence_common::{Code, Resource};
 
 use crate::git::remote::Remote;
 use crate::git::send::{Move, PushOutput, Sending};
 use crate::git::{WorkTree, settings, start};
 use crate::ops::push::{self, tips};
 use crate::ops::report;
-use crate::session::{Session, code_of};
 use crate::session::config::{Config, variable};
 use crate::session::holding::{Branch, Held};
+use crate::session::{Session, code_of};
 
 /// The program that git runs for a URL that starts with `fence::`.
 pub const HELPER: &str = "git-remote-fence";
@@ -171,7 +171,8 @@ impl Helper {
         let (names, facts) = self.facts();
         session.announce_push(&held, &names, &facts)?;
         let report = |code: Code| session.report_refused(&held, &names, facts.clone(), code);
-        self.require_reviewed(&session, &remote, &held).inspect_err(|error| report(code_of(error).unwrap_or(Code::Unavailable)))?;
+        self.require_reviewed(&session, &remote, &held)
+            .inspect_err(|error| report(code_of(error).unwrap_or(Code::Unavailable)))?;
         let mut fence_options = held.push_options();
         // The hook cannot know that commits which came under an earlier token are this holder's own.
         for change in self.moves.iter().filter(|change| change.may_rewrite || change.to.is_none()) {

@@ -153,7 +153,8 @@ impl Push<'_> {
         let facts = self.facts(&planned)?;
         let names: Vec<Resource> = self.targets.iter().map(Target::resource).collect();
         self.session.announce_push(self.held, &names, &facts)?;
-        let report = |code: Code| self.session.report_refused(self.held, &names, facts.clone(), code);
+        let report =
+            |code: Code| self.session.report_refused(self.held, &names, facts.clone(), code);
         let plans = planned?;
         self.record(&plans, Plan::while_sending)?;
 
