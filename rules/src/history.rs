@@ -1,7 +1,10 @@
 //! `guard-history`: a fresh token is not enough to throw away what someone else put on a ref.
 //!
 //! Commits may leave a ref if a trunk keeps them. Git may land any part of a push and refuse the
-//! rest, so a trunk that the same push moves keeps only what it has both before and after.
+//! rest, so a trunk that the same push moves keeps only what it has both before and after. For the
+//! same reason, what a trunk takes in from another ref is never the token's own to take off again.
+
+use std::collections::HashSet;
 
 use fence_common::marks::{History, Mark};
 use fence_common::refusal::Facts;
@@ -10,6 +13,10 @@ use gix::ObjectId;
 
 use crate::branches::Branches;
 use crate::repo::{Objects, Update, branch_name};
+
+/// A push that puts more new commits than this on a trunk is not looked through, and counts as
+/// taking work in.
+const NEW_COMMITS: usize = 1000;
 
 /// What becomes of an update under a token.
 pub enum Verdict {
@@ -79,6 +86,28 @@ impl<'a> HistoryRule<'a> {
         Ok(!(deletes_a_branch && trunks_stand_still && self.branches.was_squashed(old)?))
     }
 
+    /// Whether `update` gives a trunk a commit that the repository already had. That commit may
+    /// then leave its own ref, and the trunk is all that keeps it.
+    fn takes_work_in(&self, update: &Update) -> anyhow::Result<bool> {
+        if !self.branches.is_trunk(&update.name) {
+            return Ok(false);
+        }
+        let repository = self.branches.repository;
+        let mut pending: Vec<ObjectId> = update.new.into_iter().collect();
+        let mut seen: HashSet<ObjectId> = HashSet::new();
+        while let Some(commit) = pending.pop() {
+            if !seen.insert(commit) {
+                continue;
+            }
+            if repository.objects()?.is_new(commit) && seen.len() <= NEW_COMMITS {
+                pending.extend(repository.commit(commit)?.parents);
+            } else if !self.branches.is_in(update.old.into_iter().collect(), commit)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Judges an update under `token`. `discards` are the tips that the push means to replace.
     pub fn judge(
         &self,
@@ -88,6 +117,7 @@ impl<'a> HistoryRule<'a> {
         discards: &[ObjectId],
     ) -> anyhow::Result<Verdict> {
         let keeps = |base: Option<ObjectId>| {
+            let base = if self.takes_work_in(update)? { update.new } else { base };
             let hex = |id: Option<ObjectId>| id.map(|id| id.to_string());
             Ok(Verdict::Keeps(History { tip: hex(update.new), base: hex(base) }))
         };

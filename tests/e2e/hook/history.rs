@@ -49,6 +49,38 @@ fn commits_that_a_trunk_has_may_go_but_a_trunk_cannot_vouch_for_itself() {
 }
 
 #[test]
+fn what_a_token_brings_into_a_trunk_from_another_ref_is_not_its_own_to_drop() {
+    for (theirs, takes_it_in) in [
+        ("refs/heads/x", "git merge -q --ff-only FETCH_HEAD"),
+        ("refs/heads/x", "git merge -q --no-ff --no-edit FETCH_HEAD"),
+        ("refs/tags/x", "git merge -q --ff-only FETCH_HEAD"),
+    ] {
+        let remote = Remote::fenced(&["--guard-history"]);
+        let (a, b) = (remote.clone_as("a"), remote.clone_as("b"));
+        b.commit("theirs");
+        b.push(34, &[&format!("HEAD:{theirs}")]).ok();
+        a.sh(&format!("git branch before; git fetch -q origin {theirs}; {takes_it_in}"));
+        a.push(35, &["HEAD:main"]).ok();
+        a.push(35, &[&format!(":{theirs}")]).ok();
+        a.push(35, &["+before:main"]).refused("FENCED");
+
+        a.write(35, "main").ok();
+        a.git(&["commit", "--amend", "--message", "reworded"]);
+        a.push(35, &["+HEAD:main"]).ok();
+    }
+}
+
+#[test]
+fn a_new_trunk_cannot_carry_anothers_commits_away() {
+    let remote = Remote::fenced(&["--guard-history", "--trunk", "release/*"]);
+    let a = remote.clone_as("a");
+    a.write(34, "x").ok();
+    a.push(35, &["HEAD:refs/heads/release/1"]).ok();
+    a.push(35, &[":x"]).ok();
+    a.push(35, &[":release/1"]).refused("FENCED");
+}
+
+#[test]
 fn trunks_in_one_push_cannot_vouch_for_each_other() {
     let remote = Remote::fenced(&["--guard-history", "--trunk", "release/*"]);
     let a = remote.clone_as("a");
