@@ -54,6 +54,7 @@ mod faults;
 mod formats;
 mod reference;
 mod upgrade;
+mod walkthrough;
 
 mod forges {
     mod forgejo;
