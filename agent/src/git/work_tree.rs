@@ -114,13 +114,20 @@ impl WorkTree {
 
 /// An absolute path with no links and no `..`, for a file that need not exist yet.
 pub fn resolved(path: &Path) -> PathBuf {
-    let mut real = PathBuf::new();
-    for component in std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).components() {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let existing = path
+        .ancestors()
+        .find_map(|start| Some((start.canonicalize().ok()?, path.strip_prefix(start).ok()?)));
+    let Some((mut real, rest)) = existing else { return path };
+    for component in rest.components() {
         match component {
             Component::ParentDir => drop(real.pop()),
             other => real.push(other),
         }
-        real = real.canonicalize().unwrap_or(real);
+        // A `..` can lead back to what exists.
+        if real.is_symlink() {
+            real = real.canonicalize().unwrap_or(real);
+        }
     }
     real
 }

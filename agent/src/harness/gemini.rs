@@ -8,8 +8,8 @@ use serde_json::{Map, Value, json};
 use super::event::{Event, Moment, Verdict};
 use super::interface::{Harness, SetupFile};
 use super::wiring::{
-    MCP_NAME, MCP_VARIABLES, PROGRAM, SAFE_COMMANDS, SAFE_TOOLS, edit_instructions, edit_list,
-    edit_server, hook_command,
+    MCP_NAME, MCP_VARIABLES, PROGRAM, SAFE_TOOLS, edit_instructions, edit_list, edit_server,
+    hook_command,
 };
 use super::{caller, hook_json};
 use crate::session::config::variable;
@@ -102,9 +102,9 @@ fn edit_settings(text: &str, undo: bool) -> anyhow::Result<String> {
     edit_server(&text, "mcpServers", server, undo)
 }
 
+/// No shell command is among them: once this list names one, Gemini CLI denies all others.
 fn allowed() -> Vec<String> {
-    let commands = SAFE_COMMANDS.map(|command| format!("run_shell_command(git fence {command})"));
-    commands.into_iter().chain(SAFE_TOOLS.map(|tool| format!("mcp_{MCP_NAME}_{tool}"))).collect()
+    SAFE_TOOLS.map(|tool| format!("mcp_{MCP_NAME}_{tool}")).into()
 }
 
 fn edit_permissions(text: &str, undo: bool) -> anyhow::Result<String> {

@@ -95,9 +95,8 @@ impl<'a> Reads<'a> {
             let remedy = "To see the present state, read the file again.";
             return Some(Refusal::new(Code::Fenced, cause).with_remedy(remedy).to_string());
         }
-        if content.is_none() {
-            return None;
-        }
+        // Writing a file that has gone loses nothing.
+        content?;
         Some(format!(
             "{}, perhaps by a command of your own. Read it again, and go on.",
             printable(&cause)

@@ -38,7 +38,7 @@ impl Intent {
             *path = cwd.join(&path);
         }
         // Telling a push may start git, so afterwards it is done only if that could explain a refusal.
-        let is_of_interest = event.event != Moment::AfterTool
+        let is_of_interest = matches!(event.event, Moment::BeforeTool | Moment::Approved)
             || event.output.as_ref().is_some_and(|output| output::has_a_refusal(output));
         let pushes = if is_of_interest { pushes::among(&effects.git, &cwd) } else { Vec::new() };
         Self { cwd, effects, pushes }

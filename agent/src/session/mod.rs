@@ -210,7 +210,7 @@ impl Session {
             }
             // A parallel command may have released the grant, or swapped it for a wider one.
             is_ours = holding.grant.as_ref().is_some_and(|grant| grant.token == held.token)
-                && !(holding.is_being_widened(held) && !is_anothers);
+                && (is_anothers || !holding.is_being_widened(held));
             if is_ours && holding.fenced.is_none() {
                 holding.fenced = Some(Fenced {
                     refusal: refusal.clone(),

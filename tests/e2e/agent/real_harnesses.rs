@@ -205,10 +205,10 @@ fn codex_with_untrusted_hooks() {
 fn gemini_with_nobody_to_ask() {
     let team = team("gemini --allow");
     let mut agent = start(Harness::Gemini, &team, |_| {});
-    agent.shell("git fence acquire db/migrations").says("Granted");
+    agent.take(Step::Mcp("acquire", json!({}))).says("Granted");
     agent.take(Step::Mcp("push", json!({}))).says("under token 33");
-    agent.shell("git fence run -- touch ran");
-    assert!(!team.a.clone.path.join("ran").exists());
+    agent.take(Step::Mcp("write_file", json!({"path": "new", "content": "", "expect": "absent"})));
+    assert!(!team.a.clone.path.join("new").exists());
     agent.finish();
 }
 

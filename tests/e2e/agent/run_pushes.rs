@@ -1,7 +1,7 @@
 //! A plain `git push` under `git fence run` carries the grant, and only to the grant's remote.
 
-use fence_tests::agent::Team;
-use fence_tests::{Ran, Run};
+use fence_tests::agent::{Agent, Team};
+use fence_tests::{Issuer, Ran, Remote, Run};
 
 const BRANCH: &str = "feat/billing-schema";
 
@@ -70,4 +70,15 @@ fn with_no_hook_the_push_lands_unless_the_grant_is_lost() {
     let revoke = format!("fence-issuer revoke $FENCE_TOKEN --issuer {}", team.issuer.url);
     run(&team, &format!("{revoke}; git push origin HEAD")).refused("FENCED");
     assert_eq!(team.remote.tip(BRANCH), Some(commit));
+}
+
+#[test]
+fn a_repository_with_sha256_ids_is_pushed_to() {
+    let remote = Remote::plain(&["--object-format=sha256"]);
+    let issuer = Issuer::at_33(&remote.sandbox);
+    remote.admin("install", &["--issuer", &issuer.url, "--guard-ref", "main"]).ok();
+    let agent = Agent::new(&remote, &issuer, "a");
+    let commit = agent.clone.commit("file");
+    agent.fence("run main -- git push origin HEAD:main").ok();
+    assert_eq!(remote.tip("main"), Some(commit));
 }

@@ -80,14 +80,10 @@ pub fn inner<'a>(name: &str, arguments: &'a [String]) -> Vec<Inner<'a>> {
     let mut previous = "";
     for (index, word) in arguments.iter().enumerate() {
         if word.contains(char::is_whitespace) {
-            match word.split_once('=') {
-                Some((option, script)) if option.starts_with("--") => {
-                    if is_before_a_script(option) {
-                        found.push(Inner::Script(script));
-                    }
-                }
-                _ if is_before_a_script(previous) => found.push(Inner::Script(word)),
-                _ => {}
+            let attached = word.split_once('=').filter(|(option, _)| option.starts_with("--"));
+            let (option, script) = attached.unwrap_or((previous, word));
+            if is_before_a_script(option) {
+                found.push(Inner::Script(script));
             }
         } else if is_known(word) && !is_only_a_name(previous, &arguments[index..]) {
             found.push(Inner::Command(&arguments[index..]));
