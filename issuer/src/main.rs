@@ -14,6 +14,7 @@ mod store;
 mod worker;
 
 /// What one thread allocates for a request another frees, which glibc's allocator does slowly.
+#[cfg(target_os = "linux")]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -12,7 +12,7 @@ use crate::servers::start_etcd;
 pub fn harness(_scale: usize) {
     let team = Team::connected();
     let sandbox = &team.remote.sandbox;
-    team.a.commit_migration("1_start.sql", "start");
+    team.a.commit_migration("0001_start.sql", "start");
     team.a.fence("init").ok();
     team.a.fence("acquire db/migrations").ok();
     let event = |tool: &str, input| json!({"hook_event_name": "PreToolUse", "session_id": "s", "cwd": team.a.clone.path, "tool_name": tool, "tool_input": input});

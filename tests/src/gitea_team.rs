@@ -79,7 +79,7 @@ impl Project<'_> {
 
     /// Lets the lease of `agent` run out.
     pub fn stall(&self, agent: &Agent) {
-        let token = agent.fence("renew --ttl 100ms --json").json()["token"].clone();
+        let token = agent.fence("renew --ttl 100ms --json").json()["grant"]["token"].clone();
         eventually("the lease lapses", || {
             let leases = self.forge.issuer.get("/v1/leases?limit=1000").ok();
             let mut leases = leases["leases"].as_array().unwrap().iter();
