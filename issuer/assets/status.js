@@ -10,6 +10,7 @@ import { drawTimeline, eventsOfIncident, onDrag } from "./status-timeline.js";
 /** @typedef {Record<string, string>} View The parameters of the address. One that is not given is "". */
 
 const PARAMETERS = ["incident", "scope", "q", "refused", "before", "span", "from", "to", "lanes"];
+const ISSUER = new URL(".", location.href).href.slice(0, -1);
 const REFRESH_MS = 2000;
 const SPAN_MS = 3600000;
 const SHORTEST_RANGE_MS = 20;
@@ -143,7 +144,8 @@ function obstacleOf({ blocked_by: grant, behind }) {
   const line = behind ? `It is in line behind ${behind}. ` : "";
   if (!grant) return line || "Nothing: it is next.";
   const how = `${line}${grant.holder} holds ${shortened(grant.resource, 120)} until it releases it or its lease runs out. To free it now: `;
-  return element("span", {}, how, element("code", {}, `fence-issuer revoke ${grant.token}`));
+  const key = sessionStorage.getItem("key") ? " --key-file admin.key" : "";
+  return element("span", {}, how, element("code", {}, `fence-issuer revoke ${grant.token} --issuer ${ISSUER}${key}`));
 }
 
 /** @param {Record<string, any>} page */
@@ -201,8 +203,7 @@ async function refresh() {
   const isEmpty = !seen.scopes.size && !page.incidents.length && !view.incident;
   [byId("content").hidden, byId("empty").hidden, byId("overview").hidden] = [false, !isEmpty, Boolean(view.incident)];
   const key = sessionStorage.getItem("key") ? " FENCE_KEY_FILE=agent.key" : "";
-  const issuer = new URL(".", location.href).href.slice(0, -1);
-  show("first-steps", `export FENCE_ISSUER=${issuer}${key}\ngit fence acquire db/migrations`);
+  show("first-steps", `export FENCE_ISSUER=${ISSUER}${key}\ngit fence acquire db/migrations`);
   show("scopes", ...[...seen.scopes].sort().map((value) => element("option", { value })));
   showIncident(view.incident, incident);
   if (!view.incident) showIncidents(view, page);

@@ -75,11 +75,8 @@ fn the_embedded_store_the_keys_file_and_a_holders_state() {
     team.b.fence("push").refused("FENCED").says("when you read it with token 34");
 }
 
-#[test]
-fn the_redis_keys() {
-    let sandbox = Sandbox::default();
-    copy_fixtures(&sandbox);
-    let redis = Redis::start(&sandbox, "");
+fn redis_with_the_fixture(sandbox: &Sandbox) -> Redis {
+    let redis = Redis::start(sandbox, "");
     // On another server the grants would rightly end, so this one is passed off as the same.
     let load = format!(
         "redis-cli -p {0} <old/redis.txt
@@ -87,6 +84,37 @@ fn the_redis_keys() {
         redis.port
     );
     sandbox.shell(&load).run().ok();
+    redis
+}
+
+#[test]
+fn incidents_the_witness_and_the_accounts_of_keys() {
+    let sandbox = Sandbox::default();
+    copy_fixtures(&sandbox);
+    let newer = project_root().join("tests/fixtures/2/incidents");
+    let overlay = format!("cp -R '{}'/* old; gzip -d old/issuer/grants.redb.gz", newer.display());
+    sandbox.shell(&overlay).run().ok();
+    let redis = redis_with_the_fixture(&sandbox);
+    for (store, grants) in [
+        (["--data", "old/issuer"], "old/grants.jsonl"),
+        (["--redis", &redis.url], "old/redis-grants.jsonl"),
+    ] {
+        let mut issuer =
+            Issuer::start(&sandbox, &[&store[..], &["--keys", "old/keys.toml", FOR_EVER]].concat());
+        issuer.key = Some(sandbox.read("old/test.key").trim().to_owned());
+        let incident = issuer.get("/v1/incidents").ok()["incidents"][0].take();
+        assert_eq!(incident["end"]["holder"], "agent-b");
+        assert_eq!(incident["refused"][0]["code"], "FENCED");
+        holds_the_grants(&issuer, grants);
+        assert!(!issuer.log().contains("witness"));
+    }
+}
+
+#[test]
+fn the_redis_keys() {
+    let sandbox = Sandbox::default();
+    copy_fixtures(&sandbox);
+    let redis = redis_with_the_fixture(&sandbox);
     holds_the_grants(
         &Issuer::start(&sandbox, &["--redis", &redis.url, FOR_EVER]),
         "old/redis-grants.jsonl",

@@ -8,8 +8,10 @@ use Age::{New, Old};
 use fence_common::client::{Client, Options};
 use fence_common::{Code, Token, wire};
 use fence_tests::agent::{Agent, Team};
+use fence_tests::process::Signal;
+use fence_tests::redis::Redis;
 use fence_tests::sandbox::tool;
-use fence_tests::{Grant, Issuer, Remote, Run, Sandbox, Value, program};
+use fence_tests::{Grant, Issuer, Remote, Run, Sandbox, Value, json, program};
 
 const RELEASED: &str = "released-d37e363";
 const BRANCH: &str = "feat/billing-schema";
@@ -165,5 +167,52 @@ fn a_check_that_tells_of_its_push_gets_the_same_verdict_from_either_issuer() {
 
         issuer.release(&grant);
         assert_eq!(client.check_push(&check, &push).unwrap_err().code, Code::Fenced);
+    }
+}
+
+#[test]
+#[ignore = "slow to set up: tests/run --all runs it"]
+fn an_old_and_a_new_issuer_share_one_redis() {
+    let sandbox = Sandbox::default();
+    let redis = Redis::start(&sandbox, "");
+    let key = Issuer::keygen(&sandbox, "agent", "*");
+    let [old, new] = [Old, New].map(|age| {
+        let mut serve = sandbox.command(age.program("fence-issuer"));
+        serve.args(["serve", "--keys", "keys.toml", "--redis", &redis.url]);
+        let mut issuer = Issuer::start_by(&sandbox, serve);
+        issuer.key = Some(key.clone());
+        issuer
+    });
+    let kept = new.grant("k", &["kept"]);
+    for (name, one, other) in [("x", &old, &new), ("y", &new, &old)] {
+        let stale = one.grant("a", &[name]);
+        other.lapse(&stale);
+        let winner = other.grant("b", &[name]);
+        assert_eq!(one.check(&stale).refused(410, "FENCED")["winning_token"], winner.token);
+        new.post("check", &stale.with(json!({"writes": [name]}))).refused(410, "FENCED");
+        new.get(&format!("/v1/incidents?token={}", stale.token)).ok()["incidents"][0]["silence"]
+            .as_object()
+            .unwrap();
+        one.release(&winner);
+    }
+    for issuer in [old, new] {
+        issuer.check(&kept).ok();
+        assert!(issuer.get("/v1/events").text.contains("supersede"));
+    }
+}
+
+#[test]
+#[ignore = "slow to set up: tests/run --all runs it"]
+fn the_embedded_store_passes_back_and_forth_between_the_releases() {
+    let (sandbox, mut grants) = (Sandbox::default(), Vec::new());
+    for (turn, age) in [Old, New, Old, New].into_iter().enumerate() {
+        let issuer = age.start_issuer(&sandbox);
+        for grant in &grants {
+            issuer.post("renew", &Grant::with(grant, json!({}))).ok();
+        }
+        grants.push(issuer.grant("a", &[&turn.to_string()]));
+        assert_eq!(grants[turn].token, turn as u64 + 1);
+        issuer.process.signal(Signal::TERM);
+        issuer.process.finish().ok();
     }
 }

@@ -41,7 +41,7 @@ fn the_page_shows_the_incident_behind_a_key_and_keeps_markup_as_text() {
     let waiter = browser.texts("#waiting td");
     assert_eq!(waiter[0], "agent-c");
     assert!(
-        waiter[4].starts_with(MARKUP) && waiter[4].ends_with("fence-issuer revoke 2"),
+        waiter[4].starts_with(MARKUP) && waiter[4].contains("fence-issuer revoke 2"),
         "{waiter:?}"
     );
     browser.wait_for("#advice", "counts 1 silence that lost a lease");
@@ -55,13 +55,17 @@ fn the_page_shows_the_incident_behind_a_key_and_keeps_markup_as_text() {
     let elsewhere = "performance.getEntriesByType('resource').filter(r => !r.name.startsWith(location.origin)).length";
     assert_eq!(browser.evaluate(elsewhere), 0);
 
+    Issuer::keygen(&sandbox, "admin", "*");
+    sandbox.shell(&browser.texts("#waiting code")[0]).run().ok();
+    browser.wait_for("#grants td", "agent-c");
+
     browser.enter("#change-key", "");
     browser.enter("#key", &Issuer::keygen(&sandbox, "agent", "blog"));
     browser.wait_for("#grants td", "None.");
     assert_eq!(browser.texts(".lane, #incidents li"), [""; 0]);
     browser.enter("#change-key", "");
     browser.enter("#key", &key);
-    browser.wait_for("#grants td", MARKUP);
+    browser.wait_for("#grants td", "agent-c");
 
     browser.enter("#scope", "other");
     eventually("the scope is applied", || (browser.texts("#grants td") == ["None."]).then_some(()));
