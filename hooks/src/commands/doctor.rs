@@ -47,7 +47,8 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
         folders.extend(server.hooks_folders()?);
     }
     problems.extend(checks::coverage(server, state, &folders)?);
-    if let Some(stub) = folders.iter().find_map(HooksFolder::installed) {
+    let stub = folders.iter().find_map(HooksFolder::installed);
+    if let Some(stub) = &stub {
         problems.extend(checks::closed_program(&stub.program, server.pushers()));
     }
     let proof = if folders.is_empty() {
@@ -61,10 +62,10 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
 
     let mut lines: Vec<String> = problems.iter().map(|p| format!("problem: {p}")).collect();
     lines.extend(notes.iter().map(|note| format!("note: {note}")));
-    match proof {
-        Some(proof) if problems.is_empty() => {
+    match proof.zip(stub) {
+        Some((proof, stub)) if problems.is_empty() => {
             lines.push(format!("No problem found. The hook is in place for {census}."));
-            lines.extend(proof.claims(record.forge, state));
+            lines.extend(proof.claims(&stub));
         }
         _ => lines.push(format!("{} found.", counted(problems.len(), "problem", "problems"))),
     }

@@ -6,6 +6,7 @@ use crate::install::problem::{Problem, quoted};
 use crate::install::server::Server;
 use crate::install::test_push::{self, Answer};
 use crate::install::url_push;
+use crate::slots::stub::Stub;
 use crate::state::State;
 
 #[derive(Debug, clap::Args)]
@@ -63,7 +64,7 @@ impl Proof {
     }
 
     /// The closing lines of a report that found no problem.
-    pub fn claims(self, forge: Forge, state: &State) -> Vec<String> {
+    pub fn claims(self, stub: &Stub) -> Vec<String> {
         let seen = match (self.is_end_to_end, self.answer.is_enforced) {
             (true, true) => "Proved: a push with a stale token was refused as FENCED.",
             (true, false) => "Proved: the hook runs, but it is set to refuse nothing.",
@@ -75,7 +76,7 @@ impl Proof {
         if self.is_end_to_end {
             return vec![seen.to_owned()];
         }
-        let unseen = match forge {
+        let unseen = match stub.forge {
             Forge::Gitlab => {
                 "that Gitaly runs it. Gitaly reads its configuration only when it starts"
             }
@@ -85,9 +86,14 @@ impl Proof {
             seen.to_owned(),
             format!("Not shown: {unseen}."),
             "To prove that, run this with the URL of a repository that you may push to:".to_owned(),
-            format!("  fence-hook doctor --state {} --url URL", quoted(state.root())),
+            command_to_prove(stub),
         ]
     }
+}
+
+/// It names the program in full, since a `--prefix` need not be on `PATH`.
+pub fn command_to_prove(stub: &Stub) -> String {
+    format!("  {} doctor --state {} --url URL", quoted(&stub.program), quoted(&stub.state))
 }
 
 /// Says in a report's JSON whether a push through the server was FENCED, and nothing is amiss.

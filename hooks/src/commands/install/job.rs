@@ -89,7 +89,7 @@ impl Job<'_> {
                 if record.forge != Forge::Bare {
                     closing.push(format!("The hook is in place for {census}, and for later ones."));
                 }
-                closing.extend(proof.claims(record.forge, &self.state));
+                closing.extend(proof.claims(&self.stub));
             }
         }
         let mut report = report(&self.changes, closing, &problems);
@@ -167,7 +167,7 @@ impl Job<'_> {
                 quoted(tar)
             ),
             "Then prove it, with the project's URL:".to_owned(),
-            format!("  fence-hook doctor --state {} --url URL", quoted(self.state.root())),
+            proof::command_to_prove(&self.stub),
         ]);
         Ok(report(&self.changes, closing, &problems))
     }
