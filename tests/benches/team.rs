@@ -2,7 +2,7 @@
 
 use fence_tests::faults::team::{Rules, Tally, TeamRun};
 
-/// Gitea looks over every open pull request after each merge, so a long run starts afresh this often.
+/// Nobody deletes a branch, so a long run starts afresh this often, with the next seed.
 const MERGES_PER_REPOSITORY: usize = 50;
 const SIDE_BY_SIDE: usize = 2;
 
@@ -20,7 +20,7 @@ fn main() {
     };
     println!("seed {seed}");
     // The control fails, which takes fewer merges to show.
-    let control = carry_out(Rules::TokensAlone, merges.div_ceil(10) as usize, seed);
+    let control = carry_out(Rules::TokensAlone, merges.div_ceil(50) as usize, seed);
     let fenced = carry_out(Rules::FromInit, merges as usize, seed);
     let is_sound = control.duplicates > 0
         && fenced.merges >= merges as usize

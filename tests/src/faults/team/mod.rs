@@ -14,7 +14,10 @@ use serde_json::json;
 use crate::gitea_team::{BOTS, Forge, MIGRATIONS, PERSON, Project, STYLES};
 
 const AGENTS: usize = 4;
-/// Each agent's step is to be followed by a merge now and then. A run that is not, ends by itself.
+/// The person merges once this many pull requests are open. Gitea looks over every open one after
+/// each merge, so a longer queue would only make the run slow.
+const QUEUE: usize = 3;
+/// A run in which nothing gets merged ends by itself.
 const STEPS_PER_MERGE: usize = 60;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,10 +91,8 @@ impl TeamRun {
             if table.tally.merges >= self.merges {
                 break;
             }
-            match members.get_mut(table.random.usize(..=AGENTS)) {
-                Some(member) => member.step(&mut table),
-                None => table.person_merges(),
-            }
+            members[table.random.usize(..AGENTS)].step(&mut table);
+            table.person_merges();
         }
         table.tally
     }
@@ -115,8 +116,11 @@ impl Table<'_> {
 
     fn person_merges(&mut self) {
         let mut open = self.project.open_requests();
+        if open.len() < QUEUE {
+            return;
+        }
         self.random.shuffle(&mut open);
-        open.truncate(self.random.usize(1..=3));
+        open.truncate(self.random.usize(2..=QUEUE));
         for number in open {
             self.merge(number);
         }
