@@ -240,7 +240,7 @@ fn releasing_does_not_hide_a_takeover() {
 fn a_hook_that_only_warns_is_not_called_protection() {
     let team = Team::connected();
     team.a.fence("doctor").says("runs the hook").omits("refuse nothing").ok();
-    team.remote.admin("install", &["--warn"]).says("would refuse").ok();
+    team.remote.admin("install", &["--warn"]).says("refuse nothing").ok();
     team.a.fence("doctor").says("runs the hook, but it is set to refuse nothing").ok();
     team.a.fence("acquire").ok();
     team.a.clone.commit("file");
