@@ -13,7 +13,7 @@ pub mod redis;
 pub use bounds::{Bounds, Limit, how_many_fit, weight};
 pub use case::Case;
 use fence_common::limits::{PAGE_BYTES, PAGE_SCAN, PAGE_SCAN_BYTES};
-use fence_common::wire::{Event, Marked, PushFacts};
+use fence_common::wire::{Event, Marked, PushFacts, State};
 use fence_common::{Holder, Refusal, Resource, Scope, Timestamp, Token};
 pub use record::{Ending, Record};
 use serde::{Deserialize, Serialize};
@@ -133,6 +133,27 @@ pub struct Wanted {
 }
 
 impl Wanted {
+    pub fn granted(&self, token: Token, now: Timestamp) -> Record {
+        Record {
+            token,
+            scope: self.scope.clone(),
+            resources: self.resources.clone(),
+            holder: self.holder.clone(),
+            state: State::Live,
+            ttl_ms: self.ttl_ms,
+            granted_at_ms: now,
+            renewed_at_ms: now,
+            expires_at_ms: now.plus_ms(self.ttl_ms),
+            salt: self.salt.clone(),
+            proof_hash: self.proof_hash.clone(),
+            request_key: self.request_key.clone(),
+            fingerprint: self.fingerprint.clone(),
+            key_id: self.key_id.clone(),
+            finished_at_ms: None,
+            ending: None,
+        }
+    }
+
     pub fn weight(&self) -> usize {
         weight(&self.scope, &self.holder, &self.resources)
     }

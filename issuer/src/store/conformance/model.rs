@@ -3,7 +3,7 @@
 
 use super::*;
 
-for_both_stores!(random_commands_agree_with_the_model);
+for_both_stores!(random_commands_agree_with_the_model, acquires_in_one_round_see_each_other);
 
 const NAMES: [&str; 7] = ["a", "a/b", "a/b/c", "a/b-c", "a/b0", "ab", "d"];
 
@@ -96,4 +96,27 @@ fn act(store: &mut Subject, grant: &mut Grant, random: &mut fastrand::Rng) -> (S
     };
     grant.verdict(state);
     (store.says(&command), grant.state.into())
+}
+
+fn acquires_in_one_round_see_each_other(open: Open) {
+    let (mut store, mut random) = (open(BOUNDS), fastrand::Rng::with_seed(0));
+    let overlap = |a: &str, b: &str| covers(a, b) || covers(b, a);
+    for turn in 0..300 {
+        let names: Vec<&str> = (0..5).map(|_| NAMES[random.usize(..7)]).collect();
+        let commands: Vec<Command> =
+            names.iter().map(|name| acquire(&[&format!("{turn}/{name}")])).collect();
+        let round = store.store.run(&Vec::from_iter(&commands)).unwrap();
+        let mut held: Vec<&str> = Vec::new();
+        for (name, outcome) in names.iter().zip(round.outcomes) {
+            let is_free = !held.iter().any(|other| overlap(name, other));
+            assert_eq!(matches!(outcome, Outcome::Done { .. }), is_free, "{name} in {names:?}");
+            if let Outcome::Done { record } = outcome {
+                assert_eq!(store.record(&check(record.token, None)), *record, "what is stored");
+                held.push(name);
+            }
+        }
+        let page =
+            Page { after: Some(round.events[0].id - 1), limit: held.len(), ..Page::default() };
+        assert_eq!(store.events(page).0, round.events);
+    }
 }

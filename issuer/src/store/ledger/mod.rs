@@ -2,17 +2,18 @@
 //! say what happened. The Lua in `redis/` is the same rules; one suite holds both to them.
 
 mod cases;
-mod events;
 mod index;
+mod journal;
 mod tally;
 
 use std::collections::BTreeMap;
 
 use cases::Cases;
-use events::{Journal, list_in};
 use fence_common::wire::{Event, EventKind, Marked, PushFacts, RefusedWrite, State};
 use fence_common::{Code, Resource, Timestamp, Token};
 use index::Index;
+pub use journal::Journal;
+use journal::list_in;
 
 use super::bounds::first_few;
 use super::{
@@ -212,25 +213,8 @@ impl Ledger {
                 },
             );
         }
-        let record = Record {
-            token,
-            scope: wanted.scope.clone(),
-            resources: wanted.resources.clone(),
-            holder: wanted.holder.clone(),
-            state: State::Live,
-            ttl_ms: wanted.ttl_ms,
-            granted_at_ms: self.now,
-            renewed_at_ms: self.now,
-            expires_at_ms: self.now.plus_ms(wanted.ttl_ms),
-            salt: wanted.salt.clone(),
-            proof_hash: wanted.proof_hash.clone(),
-            request_key: wanted.request_key.clone(),
-            fingerprint: wanted.fingerprint.clone(),
-            key_id: wanted.key_id.clone(),
-            finished_at_ms: None,
-            ending: None,
-        };
-        self.event(EventKind::Grant, &record).ttl_ms = Some(wanted.ttl_ms);
+        let record = wanted.granted(token, self.now);
+        self.journal.add_grant(&record);
         self.save(record)
     }
 

@@ -7,7 +7,7 @@ local accounts = {}
 
 local function weight(record)
   local sum = 700 + #record.scope + #record.holder
-  for _, resource in ipairs(record.resources) do sum = sum + 100 + #record.scope + 2 * #resource end
+  for index = 1, #record.resources do sum = sum + 100 + #record.scope + 2 * #record.resources[index] end
   return sum
 end
 
@@ -30,8 +30,10 @@ local function kind_of(record)
 end
 
 local function add_to(account, kind, bytes)
-  account.bytes = math.max(account.bytes + bytes, 0)
-  if kind == 'live' then account.live_bytes = math.max(account.live_bytes + bytes, 0) end
+  account.bytes = account.bytes + bytes
+  if kind == 'live' then account.live_bytes = account.live_bytes + bytes end
+  -- If Redis has evicted the accounts, more is taken out than was put in.
+  if account.bytes < 0 or account.live_bytes < 0 then account.bytes, account.live_bytes = math.max(account.bytes, 0), math.max(account.live_bytes, 0) end
 end
 
 -- Adds a record to the accounts, or with a `sign` of -1 takes it out.

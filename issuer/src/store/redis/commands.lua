@@ -1,8 +1,22 @@
 -- The commands that change grants.
 
 local ops = {}
+local NOBODY = {}
 
--- `texts` is the place in ARGV of the fields of its record and of its event.
+-- What the new grants of this round with one length of lease have in common.
+local leases = {}
+local function lease_of(ttl_ms)
+  if not leases[ttl_ms] then
+    local expires = digits(now + ttl_ms)
+    local fields = ',"state":"live","granted_at_ms":' .. now_text .. ',"renewed_at_ms":' .. now_text
+      .. ',"expires_at_ms":' .. expires .. ',"counted":' .. digits(state.epoch) .. ','
+    leases[ttl_ms] = { expires = expires, fields = fields }
+  end
+  return leases[ttl_ms]
+end
+
+-- `texts` is the place in ARGV of the fields of its record and of its event. The outcome of a new
+-- grant is only its token, since the issuer knows the rest.
 function ops.acquire(wanted, scopes, texts)
   local repeated = wanted.request_key and call_now('HGET', GRANTS, 'request:' .. wanted.request_key)
   if repeated then
@@ -20,7 +34,8 @@ function ops.acquire(wanted, scopes, texts)
     end
     replaced = old.token
   end
-  local losers, held = overlapped(wanted, replaced)
+  local is_plain, losers, held = are_plainly_free(wanted), NOBODY, nil
+  if not is_plain then losers, held = overlapped(wanted, replaced) end
   if not losers then return held end
   local limit = limit_for(wanted)
   if limit then return outcome('full', '"limit":' .. limit) end
@@ -33,15 +48,12 @@ function ops.acquire(wanted, scopes, texts)
     })
   end
   -- Encoding would be most of the work, so the issuer has sent the known fields as JSON.
-  local token, record_fields, event_fields = digits(state.counter), ARGV[texts], ARGV[texts + 1]
-  events[#events + 1] = '{"id":' .. next_event_id() .. ',"at_ms":' .. now_text .. ',"kind":"grant","token":' .. token
-    .. ',' .. event_fields .. '}'
-  wanted.token, wanted.state, wanted.expires_at_ms = state.counter, 'live', now + wanted.ttl_ms
-  local json = '{"token":' .. token .. ',"state":"live","granted_at_ms":' .. now_text .. ',"renewed_at_ms":' .. now_text
-    .. ',"expires_at_ms":' .. digits(wanted.expires_at_ms) .. ',"counted":' .. digits(state.epoch) .. ',' .. record_fields .. '}'
-  store(wanted, json, token)
+  local token, lease, id = digits(state.counter), lease_of(wanted.ttl_ms), next_event_id()
+  events[#events + 1] = '{"id":' .. id .. ',"at_ms":' .. now_text .. ',"kind":"grant","token":' .. token .. ',' .. ARGV[texts + 1] .. '}'
+  wanted.state = 'live'
+  store(wanted, '{"token":' .. token .. lease.fields .. ARGV[texts] .. '}', token, lease.expires, is_plain)
   make_room(wanted.key_id)
-  return done(json)
+  return token
 end
 
 function ops.renew(op, scopes)

@@ -73,12 +73,14 @@ local function trim_events(most_bytes)
   end
 end
 
+-- Leaves in `events` what the issuer is told: the JSON, or for a grant only the id.
 local function save_events()
   local most_bytes = is_out_of_memory and math.max(state.event_bytes, limits.page_bytes) or bounds.event_bytes
   for index, new in ipairs(events) do
-    events[index] = type(new) == 'table' and encode(new) or new
-    state.event_bytes = state.event_bytes + #events[index]
-    call_later('ZADD', EVENTS, event_ids[index], events[index])
+    local json = type(new) == 'table' and encode(new) or new
+    state.event_bytes = state.event_bytes + #json
+    call_later('ZADD', EVENTS, event_ids[index], json)
+    events[index] = type(new) == 'table' and json or event_ids[index]
   end
   if #events > 0 then trim_events(most_bytes) end
   if has_freed then call('ZREMRANGEBYRANK', FREED, 0, -FREED_KEPT - 1) end

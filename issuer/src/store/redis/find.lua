@@ -54,7 +54,7 @@ end
 local function each_claim(first, last, visit)
   local from = '[' .. first
   repeat
-    local claims = call_now('ZRANGEBYLEX', CLAIMS, from, '(' .. last, 'LIMIT', '0', '100')
+    local claims = call('ZRANGEBYLEX', CLAIMS, from, '(' .. last, 'LIMIT', '0', '100')
     for _, claim in ipairs(claims) do
       local stop = visit(string.match(claim, '%z(%Z*)%z(%d+)$'))
       if stop then return stop end
@@ -63,22 +63,34 @@ local function each_claim(first, last, visit)
   until #claims < 100
 end
 
-local function any_claim(first, last)
-  return call_now('ZRANGEBYLEX', CLAIMS, '[' .. first, '(' .. last, 'LIMIT', '0', '1')[1]
+local function any_claim(name, last_byte)
+  return deferred[name] or call_now('ZRANGEBYLEX', CLAIMS, '[' .. name, '(' .. name .. last_byte, 'LIMIT', '0', '1')[1]
 end
 
 -- The usual case in one call: nobody has the resource, a name above it or one beneath it. It may
--- also say no for a neighbour, such as `x-1` beside `x`.
+-- also say no when in doubt, as for `x` beside `x-1`.
 local function is_plainly_free(scope, resource)
   local name = scope .. '\0' .. resource
-  local slash = string.find(name, '/', #scope + 2, true)
-  while slash do
-    local start = string.sub(name, 1, slash - 1) .. '\0'
-    if not unclaimed[start] and any_claim(start, start .. '\255') then return false end
-    unclaimed[start] = true
-    slash = string.find(name, '/', slash + 1, true)
+  local parent = string.match(name, '^%Z*%z.*/')
+  if parent and not clear_above[parent] then
+    local slash = string.find(name, '/', #scope + 2, true)
+    while slash do
+      local above = string.sub(name, 1, slash - 1)
+      if not unclaimed[above] and any_claim(above, '\1') then return false end
+      unclaimed[above] = true
+      slash = string.find(name, '/', slash + 1, true)
+    end
+    clear_above[parent] = true
   end
-  return not any_claim(name, name .. '0')
+  -- A name that has been looked up may have a deferred claim beneath it.
+  return unclaimed[name] == nil and not any_claim(name, '0')
+end
+
+local function are_plainly_free(wanted)
+  for index = 1, #wanted.resources do
+    if not is_plainly_free(wanted.scope, wanted.resources[index]) then return false end
+  end
+  return true
 end
 
 -- The grants that `wanted` would supersede, or else nil and the outcome.
@@ -95,16 +107,14 @@ local function overlapped(wanted, replaced)
     found[#found + 1] = { record = other, resource = resource }
   end
   for _, resource in ipairs(wanted.resources) do
-    if not is_plainly_free(wanted.scope, resource) then
-      local name = wanted.scope .. '\0'
-      for segment in string.gmatch(resource, '[^/]+') do
-        local held = each_claim(name .. segment .. '\0', name .. segment .. '\1', visit)
-        if held then return nil, held end
-        name = name .. segment .. '/'
-      end
-      local held = each_claim(name, string.sub(name, 1, -2) .. '0', visit)
+    local name = wanted.scope .. '\0'
+    for segment in string.gmatch(resource, '[^/]+') do
+      local held = each_claim(name .. segment .. '\0', name .. segment .. '\1', visit)
       if held then return nil, held end
+      name = name .. segment .. '/'
     end
+    local held = each_claim(name, string.sub(name, 1, -2) .. '0', visit)
+    if held then return nil, held end
   end
   return found
 end

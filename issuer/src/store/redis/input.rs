@@ -49,6 +49,7 @@ struct Input<'a> {
 
 #[derive(Serialize)]
 struct Scoped<'a> {
+    #[serde(flatten)]
     op: &'a Op,
     #[serde(skip_serializing_if = "Option::is_none")]
     scopes: Option<&'a [ScopePattern]>,

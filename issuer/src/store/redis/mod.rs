@@ -6,6 +6,7 @@
 mod address;
 mod input;
 mod link;
+mod reply;
 
 use std::path::Path;
 
@@ -13,7 +14,7 @@ use anyhow::{bail, ensure};
 use fence_common::Refusal;
 use input::Context;
 use link::{Failure, Link};
-use serde::de::DeserializeOwned;
+use reply::Reply;
 
 use super::{Bounds, Command, Round, Store};
 
@@ -56,17 +57,6 @@ pub struct Redis {
     asks_info_first: bool,
 }
 
-/// The counter, the last event's id, the outcomes, the events, and the rest of the round.
-type Reply = (u64, u64, Vec<String>, Vec<String>, String);
-
-fn garbled(error: serde_json::Error) -> Failure {
-    Failure::Refused(format!("the keys in Redis are damaged: {error}"))
-}
-
-fn parse_each<T: DeserializeOwned>(texts: &[String]) -> Result<Vec<T>, Failure> {
-    texts.iter().map(|json| serde_json::from_str(json).map_err(garbled)).collect()
-}
-
 impl Redis {
     /// Fails for what only an admin can mend. A Redis that is merely away is tried again later.
     pub fn open(
@@ -103,12 +93,12 @@ impl Redis {
                 self.call_script(commands)?
             }
         };
-        let (counter, event, outcomes, events, rest) =
-            reply.ok_or_else(|| Failure::Refused("Redis does not answer INFO".into()))?;
-        (self.context.seen_counter, self.context.seen_event) = (counter, event);
-        let rest: Round = serde_json::from_str(&rest).map_err(garbled)?;
-        self.context.seen_now = rest.now;
-        Ok(Round { outcomes: parse_each(&outcomes)?, events: parse_each(&events)?, ..rest })
+        let reply = reply.ok_or_else(|| Failure::Refused("Redis does not answer INFO".into()))?;
+        (self.context.seen_counter, self.context.seen_event) = (reply.0, reply.1);
+        let round = reply::round(reply, commands, &self.context.hushed)
+            .map_err(|error| Failure::Refused(format!("the keys in Redis are damaged: {error}")))?;
+        self.context.seen_now = round.now;
+        Ok(round)
     }
 
     /// `None` if the script was not allowed to call `INFO`. It has then done nothing.

@@ -2,8 +2,11 @@
 
 -- How many grants are live, once that has been asked.
 local live_count
--- The starts of claims, such as `scope NUL refs NUL`, that this round has found nobody to have.
-local unclaimed = {}
+-- What this round knows of claims, by `scope NUL resource`. It spares most acquires all but one call.
+-- `unclaimed` has each name that was looked up as lying above another, and whether it is still free.
+-- `clear_above` has the names that are free together with all above them.
+-- `deferred` has the names whose claims may not have been sent yet.
+local unclaimed, clear_above, deferred = {}, {}, {}
 
 local function is_live(record)
   return record.state == 'live' and now < record.expires_at_ms
@@ -18,16 +21,22 @@ local function get(token)
   return json and cjson.decode(json)
 end
 
--- `json` is the record as text, and `token` its token as text.
-local function store(record, json, token)
+-- `json`, `token` and `time` are the record, its token and its timer as text. `is_plain` says that
+-- `is_plainly_free` has just said so of all its resources.
+local function store(record, json, token, time, is_plain)
   call_later('HSET', GRANTS, token, json)
-  call_later('ZADD', timers_of(record), digits(record.finished_at_ms or record.expires_at_ms), token)
+  call_later('ZADD', timers_of(record), time, token)
   if is_current(record) then
     call_later('ZADD', CURRENT, token, token)
-    for _, resource in ipairs(record.resources) do
-      local start = record.scope .. '\0' .. resource .. '\0'
-      unclaimed[start] = nil
-      call_now('ZADD', CLAIMS, '0', start .. token)
+    for index = 1, #record.resources do
+      local name = record.scope .. '\0' .. record.resources[index]
+      if unclaimed[name] then unclaimed[name], clear_above = false, {} end
+      if is_plain then
+        deferred[name] = true
+        call_later('ZADD', CLAIMS, '0', name .. '\0' .. token)
+      else
+        call_now('ZADD', CLAIMS, '0', name .. '\0' .. token)
+      end
     end
   end
   if record.request_key then call_now('HSET', GRANTS, 'request:' .. record.request_key, token) end
@@ -38,7 +47,7 @@ end
 
 local function put(record)
   record.counted = state.epoch
-  return store(record, encode(record), digits(record.token))
+  return store(record, encode(record), digits(record.token), digits(record.finished_at_ms or record.expires_at_ms))
 end
 
 -- Takes a record out of the indexes. It must be called before the record is changed.

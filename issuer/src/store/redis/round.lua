@@ -20,8 +20,8 @@ advance()
 
 local outcomes, texts = {}, 2
 for index, command in ipairs(round.commands) do
-  outcomes[index] = ops[command.op.op](command.op, command.scopes, texts)
-  if command.op.op == 'acquire' then texts = texts + 2 end
+  outcomes[index] = ops[command.op](command, command.scopes, texts)
+  if command.op == 'acquire' then texts = texts + 2 end
 end
 
 save_events()

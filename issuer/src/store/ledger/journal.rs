@@ -25,6 +25,11 @@ impl Journal {
         self.new.push_mut(Event::new(self.last_id, now, kind))
     }
 
+    pub fn add_grant(&mut self, record: &Record) {
+        self.add(record.granted_at_ms, EventKind::Grant, record, &record.resources).ttl_ms =
+            Some(record.ttl_ms);
+    }
+
     pub fn add(
         &mut self,
         now: Timestamp,
