@@ -121,7 +121,8 @@ fn a_sentinel_failover_to_a_lagging_replica() {
         );
         master.process.kill();
         eventually("the replica is promoted", || {
-            replica.cli(&["ROLE"]).starts_with("master").then_some(())
+            // Sentinel cuts the replica's clients off as it promotes it, so its log is read instead.
+            replica.sandbox.read(replica.file("log")).contains("MASTER MODE enabled").then_some(())
         });
     };
     a_loss_repeats_no_token_and_revives_no_grant(set_up, cut_replication, fail_over);
