@@ -156,7 +156,7 @@ impl Worker {
         }
         let ahead = job.wanted().and_then(|wanted| self.queue.ahead_of(wanted, Ticket::MAX));
         job.set_repeat_only(ahead.is_some());
-        Some(Turn::Now(job, ahead.and_then(|ticket| self.queue.describe(ticket))))
+        Some(Turn::Now(job, ahead.and_then(|ticket| self.queue.describe(ticket)).map(Box::new)))
     }
 
     fn admit_read(&mut self, mut job: Job) {
@@ -206,7 +206,9 @@ impl Worker {
         self.metrics.count_events(&events);
         for (turn, outcome) in turns.into_iter().zip(outcomes) {
             match turn {
-                Turn::Now(job, ahead) => self.conclude(job, outcome, ahead, moment),
+                Turn::Now(job, ahead) => {
+                    self.conclude(job, outcome, ahead.map(|waiter| *waiter), moment)
+                }
                 Turn::Waiting(ticket, ahead) => self.settle(ticket, ahead, outcome, moment),
             }
         }

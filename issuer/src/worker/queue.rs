@@ -240,7 +240,11 @@ impl Queue {
         };
         let mut bytes: usize = 0;
         let fits = |waiter: &wire::Waiter| {
-            bytes += waiter.resources.iter().map(|resource| resource.as_str().len()).sum::<usize>();
+            let names = waiter
+                .resources
+                .iter()
+                .chain(waiter.blocked_by.as_ref().map(|grant| &grant.resource));
+            bytes += names.map(|resource| resource.as_str().len()).sum::<usize>();
             bytes <= fence_common::limits::PAGE_BYTES
         };
         self.waiters

@@ -8,7 +8,7 @@ use crate::store::{Command, Round, Store};
 
 /// One command in a round, and the waiter that is ahead of it, if one is.
 pub enum Turn {
-    Now(Job, Option<fence_common::wire::Waiter>),
+    Now(Job, Option<Box<fence_common::wire::Waiter>>),
     Waiting(Ticket, Option<Ticket>),
 }
 

@@ -2,6 +2,7 @@
 //! say what happened. The Lua in `redis/` is the same rules; one suite holds both to them.
 
 mod cases;
+mod check;
 mod index;
 mod journal;
 mod tally;
@@ -9,13 +10,12 @@ mod tally;
 use std::collections::BTreeMap;
 
 use cases::Cases;
-use fence_common::wire::{Event, EventKind, Marked, PushFacts, RefusedWrite, State};
-use fence_common::{Code, Resource, Timestamp, Token};
+use check::Intent;
+use fence_common::wire::{Event, EventKind, State};
+use fence_common::{Resource, Timestamp, Token};
 use index::Index;
 pub use journal::Journal;
-use journal::list_in;
 
-use super::bounds::first_few;
 use super::{
     Bounds, Command, Counts, Ending, Limit, Op, Outcome, Page, Presented, Record, Reset, SWEEP,
     Wanted,
@@ -40,13 +40,6 @@ pub struct Ledger {
     pub must_sync: bool,
     /// The same, for an incident or a recovery, which is saved together with the events.
     pub must_sync_events: bool,
-}
-
-/// What a check says of the write that it is for.
-#[derive(Clone, Copy)]
-struct Intent<'a> {
-    writes: &'a [Resource],
-    push: Option<&'a PushFacts>,
 }
 
 /// The early way out of a decision.
@@ -302,87 +295,6 @@ impl Ledger {
         record.resources = kept;
         self.free(record.token);
         self.save(record)
-    }
-
-    fn check(
-        &mut self,
-        grant: &Presented,
-        floor: Option<u64>,
-        marked: Option<&Marked>,
-        intent: Intent<'_>,
-        scopes: &Scopes,
-    ) -> Decided {
-        let mut record = self.genuine(grant, scopes)?;
-        if let Some(floor) = floor.filter(|floor| *floor > self.counter) {
-            (self.counter, self.must_sync) = (floor, true);
-        }
-        if let (Some(mark), Some(marked)) = (floor.and_then(Token::new), marked)
-            && record.state.is_current()
-            && !record.token.passes(mark)
-            && record.scope == marked.scope
-            && record.resources.iter().any(|held| held.covers(&marked.resource))
-        {
-            record = self.finish(
-                record,
-                Ending::Outranked { resource: marked.resource.clone(), winning_token: mark },
-            );
-        }
-        if !self.journal.is_hushed(&record) {
-            let event = self.journal.add(self.now, EventKind::Check, &record, intent.writes);
-            event.outcome = Some(if record.state.is_current() { "ok" } else { "fenced" }.into());
-            event.winning_token = record.ending.as_deref().and_then(winner);
-            event.push = intent.push.cloned();
-        }
-        self.note_request(&record, Some(intent));
-        done(current(record)?)
-    }
-
-    /// After a check of a grant that is forgotten, or never was.
-    fn note_unknown(
-        &mut self,
-        grant: &Presented,
-        marked: Option<&Marked>,
-        intent: Intent<'_>,
-        leaves_event: bool,
-        scopes: &Scopes,
-    ) {
-        let of_case = self.cases.get(grant.token).map(|case| case.grant.clone());
-        if let Some(record) = of_case
-            && record.proof_hash == grant.proof_hash
-            && !record.state.is_current()
-            && scopes.include(Some(&record.scope))
-        {
-            self.note_request(&record, Some(intent));
-        }
-        if leaves_event {
-            let known = self.grants.get(grant.token).map(|record| record.scope.clone());
-            let event = self.journal.add_bare(self.now, EventKind::Check);
-            (event.token, event.outcome) = (Some(grant.token), Some("fenced".into()));
-            event.scope = known
-                .or(marked.map(|marked| marked.scope.clone()))
-                .filter(|scope| scopes.include(Some(scope)));
-            list_in(event, first_few(intent.writes), intent.writes.len());
-            event.push = intent.push.cloned();
-        }
-    }
-
-    /// Adds to the grant's incident that its holder is back, and the write that is refused, if any.
-    fn note_request(&mut self, record: &Record, intent: Option<Intent<'_>>) {
-        let refused = intent.and_then(|Intent { writes, push }| {
-            let code = match record.state.is_current() {
-                true => push?.refused?,
-                false if writes.is_empty() && push.is_none() => return None,
-                false => Code::Fenced,
-            };
-            let resources = first_few(writes).to_vec();
-            Some(RefusedWrite {
-                at_ms: self.now,
-                code: code.to_string(),
-                resources,
-                push: push.cloned(),
-            })
-        });
-        self.must_sync_events |= self.cases.note_request(record, refused, self.now);
     }
 
     fn revoke(&mut self, token: Token, reason: &str, scopes: &Scopes) -> Decided {
