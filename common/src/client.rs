@@ -245,6 +245,13 @@ impl Client {
         Ok(lease)
     }
 
+    /// Tells the issuer that a push which it had passed was refused after all. Where the issuer has
+    /// keys, it takes a hook's or an admin's. One that is too old answers INVALID.
+    pub fn report_refused(&self, report: &wire::Refused) -> Result<(), Refusal> {
+        let report = wire::Refused { push: report.push.cut_to_limits(), ..report.clone() };
+        self.post::<serde::de::IgnoredAny>("refused", &report, self.deadline).map(drop)
+    }
+
     /// Ends anyone's grant. Where the issuer has keys, it takes an admin's.
     pub fn revoke(&self, request: &wire::Revoke) -> Result<Lease, Refusal> {
         self.post("revoke", request, self.deadline)

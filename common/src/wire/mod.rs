@@ -18,4 +18,4 @@ pub use git::{
 };
 pub use incidents::{End, Incident, IncidentsPage, RefusedWrite, Silence};
 pub use push::{PushFacts, RefChange};
-pub use requests::{Acquire, Check, Credentials, Marked, Release, Renew, Revoke};
+pub use requests::{Acquire, Check, Credentials, Marked, Refused, Release, Renew, Revoke};

@@ -1,5 +1,6 @@
 use serde::{Deserialize, Serialize};
 
+use super::push::PushFacts;
 use crate::{Holder, Proof, RequestId, Resource, Scope, Token};
 
 /// A token with the proof that it is the caller's.
@@ -93,6 +94,19 @@ pub struct Marked {
     pub scope: Scope,
     /// The ref or path that has the mark.
     pub resource: Resource,
+}
+
+/// `POST /v1/refused`: a hook has refused a push after its check, and no longer has the proof.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Refused {
+    /// The token that the push carried.
+    pub token: Token,
+    /// What it would have written.
+    #[serde(default)]
+    pub writes: Vec<Resource>,
+    /// Its commits, and in `refused` the refusal's code.
+    pub push: PushFacts,
 }
 
 /// `POST /v1/revoke`

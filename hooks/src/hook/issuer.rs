@@ -1,12 +1,12 @@
 //! The hook's one question to the issuer, and its word to it if the push is then refused.
 
 use fence_common::limits::{CHECK_DEADLINE, RESOURCE_BYTES, WRITES_PER_CHECK};
-use fence_common::wire::{Check, Lease, Marked, PushFacts};
+use fence_common::wire::{Check, Lease, Marked, PushFacts, Refused};
 use fence_common::{Code, Proof, Refusal, Resource, Scope, Timestamp, Token};
 use fence_rules::repo::split_namespace;
 use fence_rules::tokens::{Claim, Write};
 
-use super::push::Push;
+use super::push::{Push, Record};
 
 /// How much of a check's body the names of its writes may take.
 const WRITES_BYTES: usize = 16 * 1024;
@@ -40,6 +40,17 @@ pub fn tell_of_refusal(
     let _ = ask(push, token, proof, writes, facts);
 }
 
+/// The same, for a refusal after pre-receive has passed the push, when the proof is gone.
+pub fn tell_of_late_refusal(push: &Push<'_>, record: &Record, code: Code) {
+    if let Some(claim) = &record.claim
+        && !push.policy.warn
+        && let Ok(Some(client)) = push.policy.client(CHECK_DEADLINE)
+    {
+        let (writes, facts) = (names_of(&record.writes), record.facts(Some(code)));
+        let _ = client.report_refused(&Refused { token: claim.token, writes, push: facts });
+    }
+}
+
 /// An issuer does not count up to a wild mark, so no new grant would help, as FENCED would suggest.
 pub fn require_marks_in_reach(writes: &[Write], claim: &Claim) -> Result<(), Refusal> {
     let now = Timestamp::now();
@@ -59,6 +70,21 @@ pub fn require_marks_in_reach(writes: &[Write], claim: &Claim) -> Result<(), Ref
     )))
 }
 
+fn fits(resource: &&Resource) -> bool {
+    resource.as_str().len() <= RESOURCE_BYTES
+}
+
+/// As many as a request has room for.
+fn names_of(writes: &[Write]) -> Vec<Resource> {
+    let mut bytes: usize = 0;
+    let names = writes.iter().map(|write| &write.resource).filter(fits).take(WRITES_PER_CHECK);
+    let names = names.take_while(|name| {
+        bytes += name.as_str().len();
+        bytes <= WRITES_BYTES
+    });
+    names.cloned().collect()
+}
+
 fn ask(
     push: &Push<'_>,
     token: Token,
@@ -74,23 +100,16 @@ fn ask(
             ));
     };
     let scope = push.scope()?;
-    let fits = |resource: &&Resource| resource.as_str().len() <= RESOURCE_BYTES;
     let highest =
         writes.iter().filter_map(|write| write.mark.as_ref()).max_by_key(|mark| mark.token);
     let marked = highest.map(|mark| &mark.resource).filter(fits);
-    let mut bytes: usize = 0;
-    let names = writes.iter().map(|write| &write.resource).filter(fits).take(WRITES_PER_CHECK);
-    let names = names.take_while(|name| {
-        bytes += name.as_str().len();
-        bytes <= WRITES_BYTES
-    });
     let check = Check {
         token,
         proof,
         floor: highest.map(|mark| mark.token.get()),
         marked: marked
             .map(|name| Marked { scope: scope.clone(), resource: split_namespace(name).1 }),
-        writes: Some(names.cloned().collect()),
+        writes: Some(names_of(writes)),
     };
     client.check_push(&check, facts).map_err(|refusal| match refusal.code {
         Code::Fenced | Code::Unavailable => refusal,

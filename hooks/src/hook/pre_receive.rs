@@ -37,6 +37,11 @@ pub fn run(invocation: &Invocation<'_>) -> Result<ExitCode, Refusal> {
             push.refuse(refusal, &record)?;
             let _ = handoff::let_through(&push, &input.updates);
         }
+        let verdict = invocation.run_earlier_hook(Some(&raw))?;
+        if verdict != ExitCode::SUCCESS {
+            issuer::tell_of_late_refusal(&push, &record, Code::Denied);
+        }
+        return Ok(verdict);
     }
     invocation.run_earlier_hook(Some(&raw))
 }

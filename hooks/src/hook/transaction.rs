@@ -16,7 +16,7 @@ use super::invocation::Invocation;
 use super::note::{Note, Notes, RefNote};
 use super::process::ProcessKey;
 use super::push::{Push, Record};
-use super::{landing, probe};
+use super::{issuer, landing, probe};
 use fence_rules::repo::Update;
 use fence_rules::tokens::Write;
 
@@ -87,6 +87,7 @@ fn prepare(push: &Push<'_>, notes: &Notes, input: &Input) -> Result<(), Refusal>
         let names = listed(&landed, FAULTS_SHOWN);
         refusal.details.push(format!("These refs of the push had already landed: {names}."));
     }
+    issuer::tell_of_late_refusal(push, &record, refusal.code);
     push.refuse(refusal, &record)
 }
 

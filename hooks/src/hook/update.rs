@@ -31,6 +31,7 @@ pub fn run(invocation: &Invocation<'_>) -> Result<ExitCode, Refusal> {
     {
         let mut record = Record { updates: input.updates.clone(), ..Record::default() };
         if let Err(refusal) = land(&push, input.hash, update, &mut record) {
+            super::issuer::tell_of_late_refusal(&push, &record, refusal.code);
             push.refuse(refusal, &record)?;
         }
         // The hook under git's lock, where there is one, reads the note too.

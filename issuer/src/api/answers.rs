@@ -9,7 +9,7 @@ use fence_common::{Code, Refusal, Resource, Timestamp, Token};
 use super::task::{Search, Secret, Task};
 use super::{incidents, secrets};
 use crate::edge::Answer;
-use crate::store::{Case, Ending, Limit, Outcome, Record, Reset};
+use crate::store::{Case, Ending, Limit, Op, Outcome, Record, Reset};
 
 const HOW_TO_WAIT: &str =
     "Do not write to it. Acquire again with `wait_ms` to wait your turn, or do other work.";
@@ -24,7 +24,13 @@ pub struct Moment {
 /// `waiting` is only for a page of leases.
 pub fn answer(outcome: Outcome, task: &Task, moment: Moment, waiting: Vec<Waiter>) -> Answer {
     let Moment { now, store_id } = moment;
+    let is_report =
+        matches!(&task.command.op, Op::Check { grant, .. } if grant.proof_hash.is_none());
     let refusal = match outcome {
+        // No proof was shown, so the answer must not read as a verdict on the grant.
+        Outcome::Done { .. } | Outcome::Finished { .. } | Outcome::Unknown { .. } if is_report => {
+            return noted();
+        }
         Outcome::Done { record } => {
             let proof = match &task.secret {
                 Secret::None => return Answer::json(&record.into_lease(now)),
@@ -49,7 +55,7 @@ pub fn answer(outcome: Outcome, task: &Task, moment: Moment, waiting: Vec<Waiter
         Outcome::Incidents { cases, next } => {
             return Answer::json(&incidents_page(cases, next, task.search.as_ref(), now));
         }
-        Outcome::Nothing => return Answer::json(&serde_json::json!({"status": "ok"})),
+        Outcome::Nothing => return noted(),
         Outcome::Held { record, resource } => held(&record, resource, now),
         Outcome::Finished { record } => finished(&record),
         Outcome::Unknown { token, reset: Some(Reset { at_ms, reason }) } => fenced(
@@ -86,6 +92,10 @@ pub fn answer(outcome: Outcome, task: &Task, moment: Moment, waiting: Vec<Waiter
         Outcome::Full { limit } => full(limit),
     };
     Answer::refusal(refusal)
+}
+
+fn noted() -> Answer {
+    Answer::json(&serde_json::json!({"status": "ok"}))
 }
 
 fn incidents_page(

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 
 use super::secrets;
 use super::task::{Secret, Task};
-use crate::store::{Op, Wanted, how_many_fit};
+use crate::store::{Op, Presented, Wanted, how_many_fit};
 
 /// Shorter than any proof or key, so that one sent in the wrong place is not sent back.
 pub const NAME_BYTES: usize = 24;
@@ -174,16 +174,34 @@ struct CheckBody {
     push: Option<wire::PushFacts>,
 }
 
-pub fn check(body: &[u8]) -> Result<Task, Refusal> {
-    let CheckBody { token, proof, floor, marked, writes, mut push } = parse(body)?;
-    if let Some(push) = &mut push {
+/// Also cuts `push` down to what an event has room for.
+fn accept_write(writes: &[Resource], push: Option<&mut wire::PushFacts>) -> Result<(), Refusal> {
+    if let Some(push) = push {
         push.validate()?;
         push.commits.truncate(how_many_fit(push.commits.iter().map(|change| &change.name)));
     }
-    let writes = writes.unwrap_or_default();
     if writes.len() > WRITES_PER_CHECK {
         return Err(Refusal::invalid("writes", format!("give at most {WRITES_PER_CHECK}")));
     }
+    Ok(())
+}
+
+/// To the store it is a check without a proof.
+pub fn refused(body: &[u8]) -> Result<Task, Refusal> {
+    let wire::Refused { token, writes, mut push } = parse(body)?;
+    accept_write(&writes, Some(&mut push))?;
+    if push.refused.is_none() {
+        return Err(Refusal::invalid("push.refused", "it is required"));
+    }
+    let (grant, push) = (Presented { token, proof_hash: None }, Some(push));
+    let op = Op::Check { grant, floor: None, marked: None, writes, push, records_unknown: false };
+    Ok(Task::new(op, Secret::None))
+}
+
+pub fn check(body: &[u8]) -> Result<Task, Refusal> {
+    let CheckBody { token, proof, floor, marked, writes, mut push } = parse(body)?;
+    let writes = writes.unwrap_or_default();
+    accept_write(&writes, push.as_mut())?;
     // A wild mark must not use the counter up, nor turn a sound check into an error.
     let is_in_reach =
         |floor: u64| Token::new(floor).is_some_and(|mark| !mark.is_out_of_reach(Timestamp::now()));

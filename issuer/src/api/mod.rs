@@ -44,6 +44,7 @@ const ROUTES: &[Route] = &[
     route("/v1/renew", HOLDERS, Handler::Post(bodies::renew)),
     route("/v1/release", HOLDERS, Handler::Post(bodies::release)),
     route("/v1/check", ANY_KEY, Handler::Post(bodies::check)),
+    route("/v1/refused", &[Role::Hook, Role::Admin], Handler::Post(bodies::refused)),
     route("/v1/revoke", &[Role::Admin], Handler::Post(bodies::revoke)),
     route("/v1/leases", ANY_KEY, Handler::Get(queries::leases)),
     route("/v1/events", ANY_KEY, Handler::Get(queries::events)),

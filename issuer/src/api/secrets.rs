@@ -38,5 +38,5 @@ pub fn fingerprint<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 pub fn presented(credentials: &Credentials) -> Presented {
-    Presented { token: credentials.token, proof_hash: proof_hash(&credentials.proof) }
+    Presented { token: credentials.token, proof_hash: Some(proof_hash(&credentials.proof)) }
 }

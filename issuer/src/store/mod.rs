@@ -103,7 +103,15 @@ impl Op {
 #[derive(Clone, Debug, Serialize)]
 pub struct Presented {
     pub token: Token,
-    pub proof_hash: String,
+    /// `None` only in a hook's report of a refusal, which lets nobody write.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proof_hash: Option<String>,
+}
+
+impl Presented {
+    pub fn fits(&self, record: &Record) -> bool {
+        self.proof_hash.as_ref().is_none_or(|hash| *hash == record.proof_hash)
+    }
 }
 
 /// It is serialised as what the Redis script decides by, and the rest is left out.

@@ -2,7 +2,7 @@
 
 use fence_tests::agent::Team;
 use fence_tests::issuer::wanting;
-use fence_tests::{Issuer, Sandbox, Value, json};
+use fence_tests::{Issuer, Remote, Run, Sandbox, Value, eventually, json};
 
 fn tokens(issuer: &Issuer, query: &str) -> Vec<u64> {
     let page = issuer.get(&format!("/v1/incidents?{query}")).ok();
@@ -92,5 +92,48 @@ fn a_push_that_is_refused_after_its_check_passed_is_never_a_write() {
             [1, 1],
             "{timeline}"
         );
+    }
+}
+
+#[test]
+fn a_plain_push_that_stalls_after_its_check_and_is_then_fenced_is_never_a_write() {
+    let Team { remote, issuer, a, b } = &Team::connected();
+    let stall = r#"[ "$1" = refs/heads/a ] || exit 0; touch ../stalled; until [ -e ../go ]; do sleep 0.05; done"#;
+    remote.sandbox.script("shop.git/hooks/update", stall);
+    let stale = issuer.grant("agent-a", &["db/migrations", "refs/heads/a"]);
+    let commit = a.clone.commit("db/migrations/0042_a.sql");
+    let push = a.clone.push_command(&stale, &["HEAD:refs/heads/a"]).start();
+    eventually("the push stalls", || remote.sandbox.path("stalled").exists().then_some(()));
+    issuer.lapse(&stale);
+    b.clone.commit("db/migrations/0042_b.sql");
+    b.clone
+        .push(&issuer.grant("agent-b", &["db/migrations", "refs/heads/b"]), &["HEAD:refs/heads/b"])
+        .ok();
+    remote.sandbox.write("go", "");
+    push.finish().fails("FENCED");
+
+    let incident = issuer.get("/v1/incidents?token=33").ok()["incidents"][0].take();
+    assert_eq!(incident["refused"][0]["push"]["commits"][0]["new"], commit);
+    a.fence("timeline").says("33  !! FENCED writing").says("34  writes").omits("33  writes").ok();
+}
+
+#[test]
+fn a_refusal_by_a_chained_hook_is_reported_and_only_a_hooks_key_may_report() {
+    let remote = Remote::plain(&[]);
+    remote.hook("pre-receive", "if grep -q refs/heads/x; then exit 1; fi");
+    let [agent, _] = ["agent", "hook"].map(|role| Issuer::keygen(&remote.sandbox, role, "shop"));
+    let (issuers, _redis) = Issuer::on_each_store(&remote.sandbox, &["--keys", "keys.toml"]);
+    let clone = remote.clone_as("a");
+    for mut issuer in issuers {
+        issuer.key = Some(agent.clone());
+        remote.admin("install", &["--issuer", &issuer.url, "--issuer-key-file", "hook.key"]).ok();
+        let grant = issuer.grant("a", &["refs/heads/x"]);
+        clone.write(&grant, "x").fails("declined");
+        assert_eq!(
+            issuer.get("/v1/incidents").ok()["incidents"][0]["refused"][0]["code"],
+            "DENIED"
+        );
+        let report = json!({"token": grant.token, "push": {"refused": "FENCED"}});
+        issuer.post("refused", &report).refused(403, "DENIED");
     }
 }

@@ -123,6 +123,8 @@ fn the_document_describes_what_is_really_sent_and_answered() {
     audit.issuer.lapse(&silent);
     audit.issuer.grant("d", &["z"]);
     audit.call("/v1/check", Some(silent.with(json!({"writes": ["z"]}))), 410);
+    let report = json!({"token": silent.token, "writes": ["z"], "push": {"refused": "FENCED"}});
+    audit.call("/v1/refused", Some(report), 200);
     audit.call("/v1/events?before=3", None, 200);
     for (path, _) in
         spec["paths"].as_object().unwrap().iter().filter(|(_, item)| item.get("get").is_some())

@@ -35,7 +35,7 @@ fn resources(names: &[&str]) -> Vec<Resource> {
 }
 
 fn presented(token: Token) -> Presented {
-    Presented { token, proof_hash: "proof".into() }
+    Presented { token, proof_hash: Some("proof".into()) }
 }
 
 fn wanted(names: &[&str]) -> Wanted {

@@ -59,7 +59,7 @@ fn a_lapsed_grant_is_current_until_something_it_covers_is_granted(open: Open) {
 fn a_number_without_its_proof_is_nothing(open: Open) {
     let mut store = open(BOUNDS);
     let token = store.grant(&["x"]);
-    let grant = Presented { token, proof_hash: "another".into() };
+    let grant = Presented { token, proof_hash: Some("another".into()) };
     for op in [
         Op::Renew { grant: grant.clone(), ttl_ms: None },
         Op::Release { grant: grant.clone(), resources: None, resumable: false },

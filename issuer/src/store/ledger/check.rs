@@ -61,7 +61,7 @@ impl Ledger {
     ) {
         let of_case = self.cases.get(grant.token).map(|case| case.grant.clone());
         if let Some(record) = of_case
-            && record.proof_hash == grant.proof_hash
+            && grant.fits(&record)
             && !record.state.is_current()
             && scopes.include(Some(&record.scope))
         {

@@ -142,8 +142,7 @@ impl Ledger {
     }
 
     fn genuine(&self, grant: &Presented, scopes: &Scopes) -> Result<Record, Outcome> {
-        let record =
-            self.grants.get(grant.token).filter(|record| record.proof_hash == grant.proof_hash);
+        let record = self.grants.get(grant.token).filter(|record| grant.fits(record));
         self.reachable(record, grant.token, scopes)
     }
 

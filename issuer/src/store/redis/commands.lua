@@ -106,7 +106,8 @@ end
 -- After a check of a grant that is forgotten, or never was.
 local function note_unknown(op, scopes)
   local record = (get_case(op.grant.token) or {}).grant
-  if record and record.proof_hash == op.grant.proof_hash and not is_current(record) and in_reach(scopes, record.scope) then
+  local fits = record and (op.grant.proof_hash or record.proof_hash) == record.proof_hash
+  if fits and not is_current(record) and in_reach(scopes, record.scope) then
     note_request(record, op)
   end
   if not op.records_unknown then return end
