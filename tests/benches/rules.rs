@@ -192,14 +192,15 @@ fn long_history(commits: usize) -> Stream {
 }
 
 pub fn branches_at_old_commits(_: usize) {
-    let remotes = [with_no_hook(), Remote::fenced(&["--repo-rules"])];
-    long_history(82_000).load_into(&remotes[0], &[&remotes[1]]);
+    let remotes = [with_no_hook(), Remote::fenced(&["--repo-rules"]), with_no_op_hooks()];
+    long_history(82_000).load_into(&remotes[0], &[&remotes[1], &remotes[2]]);
     let clones = remotes.each_ref().map(clone_of_main);
     let commits = clones[0].git(&["rev-list", "main"]);
     let commits: Vec<&str> = commits.lines().collect();
     println!("{} commits, with no commit-graph", commits.len());
     for count in [20, 200] {
-        let names = ["no hook", "fenced"].map(|name| format!("{count} branches, {name}"));
+        let names =
+            ["no hook", "fenced", "/bin/true"].map(|name| format!("{count} branches, {name}"));
         compare(&names.each_ref().map(String::as_str), 7, |variant, round| {
             let spread = commits.iter().rev().skip(100 + round).step_by(commits.len() / count);
             let refs: Vec<String> = spread

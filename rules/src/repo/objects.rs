@@ -3,7 +3,7 @@
 //! `gix::open` would not see the quarantine, so the object folders are opened one by one. That
 //! also keeps `refs/replace` from changing what the rules see.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -49,6 +49,9 @@ pub struct Commit {
 pub struct Objects {
     quarantine: Option<gix::odb::Handle>,
     stored: Vec<gix::odb::Handle>,
+    /// Whether the object that was read last was in the quarantine. Its neighbours are likely to be
+    /// in the same place, and asking the wrong one costs a system call.
+    was_in_quarantine: Cell<bool>,
     commit_graph: Option<gix::commitgraph::Graph>,
     buffer: RefCell<Vec<u8>>,
     /// The most recently used comes first. A trunk's folder is compared with many others.
@@ -78,16 +81,22 @@ impl Objects {
         Ok(Self {
             quarantine,
             stored: folders.stored.iter().map(open).collect::<anyhow::Result<_>>()?,
+            was_in_quarantine: Cell::new(true),
             commit_graph: gix::commitgraph::at(&folders.info, hash, Some(OBJECT_BYTES)).ok(),
             buffer: RefCell::default(),
             trees: RefCell::default(),
         })
     }
 
-    /// The last store needs no asking, since it is where a missing object is looked for.
+    /// The store that has the object. For a missing one, it is the last.
     fn store_of(&self, id: ObjectId) -> anyhow::Result<&gix::odb::Handle> {
         let (last, others) = self.stored.split_last().context("there is no folder of objects")?;
-        Ok(self.quarantine.iter().chain(others).find(|store| store.exists(&id)).unwrap_or(last))
+        if !self.was_in_quarantine.get() && others.is_empty() && last.exists(&id) {
+            return Ok(last);
+        }
+        let quarantine = self.quarantine.as_ref().filter(|quarantine| quarantine.exists(&id));
+        self.was_in_quarantine.set(quarantine.is_some());
+        Ok(quarantine.or_else(|| others.iter().find(|store| store.exists(&id))).unwrap_or(last))
     }
 
     fn try_read<'a>(

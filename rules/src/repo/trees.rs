@@ -84,10 +84,34 @@ impl Folder {
     }
 
     fn entries(&self) -> impl Iterator<Item = anyhow::Result<EntryRef<'_>>> {
-        self.0.iter().flat_map(|(id, bytes)| {
-            TreeRefIter::from_bytes(bytes, id.kind())
+        self.entries_from(0)
+    }
+
+    /// `offset` is where an entry starts, in bytes.
+    fn entries_from(&self, offset: usize) -> impl Iterator<Item = anyhow::Result<EntryRef<'_>>> {
+        self.0.iter().flat_map(move |(id, bytes)| {
+            TreeRefIter::from_bytes(&bytes[offset..], id.kind())
                 .map(move |entry| entry.map_err(|error| anyhow!("cannot read tree {id}: {error}")))
         })
+    }
+
+    /// How many bytes of whole entries the two start with alike. A folder of migrations grows at
+    /// its end, so this spares the reading of nearly all of it.
+    fn shared_start(&self, other: &Self) -> usize {
+        const CHUNK: usize = 256;
+        let (Some((id, ours)), Some((_, theirs))) = (&self.0, &other.0) else { return 0 };
+        let chunks = ours.chunks_exact(CHUNK).zip(theirs.chunks_exact(CHUNK));
+        let alike = &ours[..CHUNK * chunks.take_while(|(ours, theirs)| ours == theirs).count()];
+        // An entry is a mode and a name, a zero, and an id.
+        let mut start: usize = 0;
+        while let Some(zero) = alike[start..].find_byte(0) {
+            let end = start + zero + 1 + id.kind().len_in_bytes();
+            if end > alike.len() {
+                break;
+            }
+            start = end;
+        }
+        start
     }
 }
 
@@ -122,7 +146,8 @@ impl Objects {
         }
         let (before, after) =
             (Folder::read(self, folders.before)?, Folder::read(self, folders.after)?);
-        let (mut olds, mut news) = (before.entries(), after.entries());
+        let start = before.shared_start(&after);
+        let (mut olds, mut news) = (before.entries_from(start), after.entries_from(start));
         let (mut old, mut new) = (olds.next().transpose()?, news.next().transpose()?);
         // Both are in git's order, so one pass lines them up.
         loop {

@@ -205,3 +205,13 @@ fn warn_lets_a_duplicate_land_and_logs_it() {
     let mut log = scene.sandbox().shell("fence-hook log --bare shop.git --outcome warned");
     log.run().says("BEHIND").ok();
 }
+
+#[test]
+fn a_change_anywhere_in_a_large_folder_is_seen() {
+    let many = "mkdir db; for n in $(seq 100 199); do echo $n >db/${n}_a.sql; done; save many";
+    let scene = Scene::new(Server::Bare, "--guard-numbers db", many);
+    for number in (100..200).step_by(9) {
+        let edit = format!("on -B a main; add db/{number}_a.sql changed; push a");
+        let _ = scene.judge(&edit, Behind("has landed on main"));
+    }
+}
