@@ -136,7 +136,7 @@ make_package() {
     trap 'rm -rf "$stage"' EXIT
     mkdir "$stage/git-fence" "$stage/git-fence/bin"
     for program in $PROGRAMS; do cp "$built/$program" "$stage/git-fence/bin/"; done
-    for item in install.sh README.md LICENSE-MIT LICENSE-APACHE demo docs packaging systemd; do
+    for item in install.sh README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md LICENSE-MIT LICENSE-APACHE demo docs packaging systemd; do
         cp -R "$here/$item" "$stage/git-fence/"
     done
     chmod -R u+w,go-w,a+rX "$stage/git-fence"
