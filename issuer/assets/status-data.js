@@ -34,7 +34,8 @@ async function get(route, query) {
   });
   const body = await response.json().catch(() => null);
   if (response.ok && body) return body;
-  if (!body?.error) throw new Error(`the issuer cannot be reached, and something in front of it answered HTTP ${response.status}`);
+  if (!body?.error)
+    throw new Error(`the issuer cannot be reached, and something in front of it answered HTTP ${response.status}`);
   throw Object.assign(new Error(body.error.cause), { status: response.status, remedy: body.error.remedy });
 }
 
@@ -43,7 +44,10 @@ async function get(route, query) {
 export function mentions(entry, text) {
   const names = [entry.holder ?? "", ...(entry.resources ?? [])];
   const tokens = [entry.token, entry.winning_token, entry.blocked_by?.token];
-  return tokens.some((token) => token && String(token) === text) || names.some((name) => name.toLowerCase().includes(text.toLowerCase()));
+  return (
+    tokens.some((token) => token && String(token) === text) ||
+    names.some((name) => name.toLowerCase().includes(text.toLowerCase()))
+  );
 }
 
 /** The first page, or for a search the matches in the first few.
@@ -62,8 +66,18 @@ export async function readLeases(scope, text) {
  * @returns {Promise<{incidents: Incident[], next: number | null}>} */
 export async function readIncidents({ scope, q, refused, before }) {
   const found = { incidents: [], next: before };
-  for (let pages = 0; found.next !== null && found.incidents.length < INCIDENTS_SHOWN && pages < INCIDENT_PAGES; pages++) {
-    const page = await get("incidents", { scope, q, refused, before: found.next, limit: INCIDENTS_SHOWN - found.incidents.length });
+  for (
+    let pages = 0;
+    found.next !== null && found.incidents.length < INCIDENTS_SHOWN && pages < INCIDENT_PAGES;
+    pages++
+  ) {
+    const page = await get("incidents", {
+      scope,
+      q,
+      refused,
+      before: found.next,
+      limit: INCIDENTS_SHOWN - found.incidents.length,
+    });
     Object.assign(found, { incidents: [...found.incidents, ...page.incidents], next: page.next });
   }
   return found;
@@ -82,7 +96,12 @@ export async function readEvents(scope, until) {
   const fresh = [];
   let [before, hasCaughtUp] = [until ? undefined : Number.MAX_SAFE_INTEGER, false];
   for (let pages = 0; !hasCaughtUp && fresh.length < EVENTS_KEPT && pages < EVENT_PAGES; pages++) {
-    const page = await get("events", { scope, before, until_ms: until, limit: pages === 0 && newestKnown ? 100 : 1000 });
+    const page = await get("events", {
+      scope,
+      before,
+      until_ms: until,
+      limit: pages === 0 && newestKnown ? 100 : 1000,
+    });
     if (page.events[0]?.id < newestKnown && pages === 0) {
       // Events have been taken back, as when the store is restored from a copy.
       forgetEvents();
@@ -92,7 +111,11 @@ export async function readEvents(scope, until) {
     [before, hasCaughtUp] = [page.next, (page.next ?? 0) <= newestKnown];
   }
   const events = [...(hasCaughtUp ? old.events : []), ...fresh.reverse()];
-  known = { name, events: events.slice(-EVENTS_KEPT), isCutShort: old.isCutShort || !hasCaughtUp || events.length > EVENTS_KEPT };
+  known = {
+    name,
+    events: events.slice(-EVENTS_KEPT),
+    isCutShort: old.isCutShort || !hasCaughtUp || events.length > EVENTS_KEPT,
+  };
   return known;
 }
 

@@ -30,7 +30,10 @@ function lastWords(events) {
     if (refusalOf(event)) return !(next?.push?.refused && next.at_ms - event.at_ms < SAME_REFUSAL_MS);
     return commits.length ? !next : !next?.push?.refused;
   };
-  return events.toReversed().filter((event) => event.kind !== "check" || isLastWord(event)).reverse();
+  return events
+    .toReversed()
+    .filter((event) => event.kind !== "check" || isLastWord(event))
+    .reverse();
 }
 
 /** The events that an incident implies, for when the real ones are gone.
@@ -46,7 +49,11 @@ export function eventsOfIncident({ token, scope, holder, resources, granted_at_m
     end?.holder && event("grant", end.at_ms, { token: end.winning_token, holder: end.holder, ttl_ms: 0 }),
     silence?.back_at_ms && event("check", silence.back_at_ms, { outcome: "ok", resources: [] }),
     ...refused.map((write) =>
-      event("check", write.at_ms, { outcome: "ok", resources: write.resources, push: { commits: [], discards: [], ...write.push, refused: write.code } }),
+      event("check", write.at_ms, {
+        outcome: "ok",
+        resources: write.resources,
+        push: { commits: [], discards: [], ...write.push, refused: write.code },
+      }),
     ),
   ].filter(Boolean);
 }
@@ -78,7 +85,8 @@ function spansOf(events, now) {
       begin(kind === "lapse" ? "silent" : "paused", span?.grant ?? event, from);
     } else if (kind === "check") {
       // It was superseded while silent, and only now is it back.
-      if (event.holder && span?.kind === "silent" && span.to < Infinity && !span.isOver) Object.assign(span, { to: at, isOver: true });
+      if (event.holder && span?.kind === "silent" && span.to < Infinity && !span.isOver)
+        Object.assign(span, { to: at, isOver: true });
     } else if (outcome !== "partial") {
       end(span, at);
     }
@@ -103,8 +111,14 @@ function draw(parent, tag, attributes, text) {
 function drawSpan(lane, { kind, from, to, grant }, x) {
   const width = Math.max(x(to) - x(from), 2);
   const bar = draw(lane, "rect", { class: kind, x: x(from), y: 20, width, height: BAR_HEIGHT });
-  draw(bar, "title", {}, `token ${grant.token}: ${grant.resources?.join(", ") ?? ""} in ${grant.scope}, ${kind} for ${spoken(to - from)}`);
-  if (kind === "silent" && width > 130) draw(lane, "text", { class: "gap", x: x(from) + 6, y: 32 }, `silent ${spoken(to - from)}`);
+  draw(
+    bar,
+    "title",
+    {},
+    `token ${grant.token}: ${grant.resources?.join(", ") ?? ""} in ${grant.scope}, ${kind} for ${spoken(to - from)}`,
+  );
+  if (kind === "silent" && width > 130)
+    draw(lane, "text", { class: "gap", x: x(from) + 6, y: 32 }, `silent ${spoken(to - from)}`);
 }
 
 /** One line for each ref that a push moves, and for each tip that it discards.
@@ -136,7 +150,12 @@ function drawMark(lane, event, at) {
   const mark = code
     ? draw(lane, "path", { class: className, d: `M${at} 18l10 10l-10 10l-10 -10z` })
     : draw(lane, "circle", { class: "ok", cx: at, cy: 28, r: 6 });
-  draw(mark, "title", {}, [`token ${token}, ${code ?? "passed"}: ${resources.join(", ")}`, ...pushLines(push)].join("\n"));
+  draw(
+    mark,
+    "title",
+    {},
+    [`token ${token}, ${code ?? "passed"}: ${resources.join(", ")}`, ...pushLines(push)].join("\n"),
+  );
   return code && { text: code, kind: className };
 }
 
@@ -164,7 +183,12 @@ function drawAxis(svg, { from, to }, x, ticks, height) {
     const at = from + ((to - from) * tick) / ticks;
     const anchor = tick === 0 ? "start" : tick === ticks ? "end" : "middle";
     draw(svg, "line", { x1: x(at), x2: x(at), y1: AXIS_HEIGHT - 4, y2: height });
-    draw(svg, "text", { class: "time", x: x(at), y: 13, "text-anchor": anchor }, new Date(at).toISOString().slice(start, stop).replace("T", " "));
+    draw(
+      svg,
+      "text",
+      { class: "time", x: x(at), y: 13, "text-anchor": anchor },
+      new Date(at).toISOString().slice(start, stop).replace("T", " "),
+    );
   }
 }
 
@@ -179,11 +203,18 @@ export function drawTimeline(all, range, now, first, mostLanes) {
   const spans = spansOf(all, now).filter((span) => span.to >= range.from && span.from <= range.to);
   const events = lastWords(all).filter((event) => event.token && event.at_ms >= range.from && event.at_ms <= range.to);
   const holderOf = (event) => event.holder ?? "(no such grant)";
-  const isTrouble = (event) => event.kind === "revoke" || event.silent_ms || (event.kind === "check" && refusalOf(event));
+  const isTrouble = (event) =>
+    event.kind === "revoke" || event.silent_ms || (event.kind === "check" && refusalOf(event));
   const present = new Set([...spans.map((span) => span.grant), ...events].map(holderOf).reverse());
-  const urgent = new Set([...first.filter((holder) => present.has(holder)), ...events.filter(isTrouble).map(holderOf).reverse()]);
+  const urgent = new Set([
+    ...first.filter((holder) => present.has(holder)),
+    ...events.filter(isTrouble).map(holderOf).reverse(),
+  ]);
   const others = [...present].filter((holder) => !urgent.has(holder)).slice(0, Math.max(mostLanes - urgent.size, 0));
-  const holders = [...urgent, ...others.sort((a, b) => a.localeCompare(b, "en", { numeric: true }))].slice(0, mostLanes);
+  const holders = [...urgent, ...others.sort((a, b) => a.localeCompare(b, "en", { numeric: true }))].slice(
+    0,
+    mostLanes,
+  );
 
   // On a narrow screen a holder's name is above its lane, and not beside it.
   const width = svg.clientWidth;
@@ -196,13 +227,21 @@ export function drawTimeline(all, range, now, first, mostLanes) {
   svg.setAttribute("height", holders.length ? height : 0);
   drawAxis(svg, range, x, above ? 2 : 4, height);
   holders.forEach((holder, index) => {
-    const lane = draw(svg, "g", { class: "lane", transform: `translate(0 ${AXIS_HEIGHT + above + index * laneHeight})` });
+    const lane = draw(svg, "g", {
+      class: "lane",
+      transform: `translate(0 ${AXIS_HEIGHT + above + index * laneHeight})`,
+    });
     const name = shortened(visible(holder), Math.floor((above ? width : left - MARGIN) / (LETTER_WIDTH + 0.8)));
     draw(lane, "title", {}, holder);
     draw(lane, "line", { x1: 0, x2: width, y1: 44, y2: 44 });
     draw(lane, "text", { class: "name", x: 0, y: above ? -1 : 32 }, name);
     spans.filter((span) => holderOf(span.grant) === holder).forEach((span) => drawSpan(lane, span, x));
-    drawEvents(lane, events.filter((event) => holderOf(event) === holder), x, width);
+    drawEvents(
+      lane,
+      events.filter((event) => holderOf(event) === holder),
+      x,
+      width,
+    );
   });
   return { shown: holders.length, leftOut: present.size - holders.length };
 }

@@ -62,7 +62,8 @@ pub fn answer(outcome: Outcome, task: &Task, moment: Moment, waiting: Vec<Waiter
             token,
             None,
             format!(
-                "token {token} is not a current grant: every grant ended at {at_ms}, because {reason}"
+                "token {token} is not a current grant: every grant ended at {at_ms}, \
+                 because {reason}"
             ),
         ),
         Outcome::Unknown { token, reset: None } => fenced(
@@ -188,7 +189,8 @@ fn finished(record: &Record) -> Refusal {
         }
         Some(Ending::Outranked { resource, winning_token }) => {
             let cause = format!(
-                "your token {token} is stale: {resource} has been written under token {winning_token}"
+                "your token {token} is stale: {resource} has been written \
+                 under token {winning_token}"
             );
             let mut refusal = fenced(token, Some(resource), cause);
             refusal.facts.winning_token = Some(*winning_token);

@@ -33,7 +33,8 @@ pub struct Args {
     #[arg(long, value_name = "AGE", default_value = "24h", value_parser = humantime::parse_duration)]
     retain: Duration,
     /// The memory for grants, in MiB. One key may take an eighth of it
-    #[arg(long, value_name = "MIB", default_value_t = MEMORY_DEFAULT_MIB, value_parser = clap::value_parser!(u64).range(2..=1 << 20))]
+    #[arg(long, value_name = "MIB", default_value_t = MEMORY_DEFAULT_MIB)]
+    #[arg(value_parser = clap::value_parser!(u64).range(2..=1 << 20))]
     memory: u64,
     #[command(flatten)]
     store: StoreOptions,

@@ -33,7 +33,8 @@ impl Reads {
             return Ok(());
         }
         Err(Refusal::unavailable(format!(
-            "too many reads are waiting: the limit is {}, and one key may take half of what is free",
+            "too many reads are waiting: the limit is {}, \
+             and one key may take half of what is free",
             self.places.most
         )))
     }

@@ -96,7 +96,8 @@ impl Folder {
                 testimony.highest_token()
             ),
             None => format!(
-                "run `fence-issuer recover --floor N --data {folder}` with N above every token given out"
+                "run `fence-issuer recover --floor N --data {folder}` \
+                 with N above every token given out"
             ),
         }
     }

@@ -79,7 +79,8 @@ impl Testimony {
             found.commit >= known.commit && found.counter >= known.counter,
             "it lacks changes that the issuer had acknowledged"
         );
-        // A store that has moved on, as under an older issuer, has grants that the witness never saw.
+        // A store that has moved on, as under an older issuer, has grants that the witness
+        // never saw.
         let has_moved_on = found.commit > known.commit || found.last_event > known.last_event;
         ensure!(
             has_moved_on || found.digest == known.digest,

@@ -33,7 +33,9 @@ local function add_to(account, kind, bytes)
   account.bytes = account.bytes + bytes
   if kind == 'live' then account.live_bytes = account.live_bytes + bytes end
   -- If Redis has evicted the accounts, more is taken out than was put in.
-  if account.bytes < 0 or account.live_bytes < 0 then account.bytes, account.live_bytes = math.max(account.bytes, 0), math.max(account.live_bytes, 0) end
+  if account.bytes < 0 or account.live_bytes < 0 then
+    account.bytes, account.live_bytes = math.max(account.bytes, 0), math.max(account.live_bytes, 0)
+  end
 end
 
 -- Adds a record to the accounts, or with a `sign` of -1 takes it out.
@@ -45,7 +47,8 @@ local function count(record, sign)
   add_to(account, kind, bytes)
   account[kind], account.has_changed = math.max(account[kind] + sign, 0), true
   if kind == 'live' then return end
-  local member = table.concat({ record.key_id, kind, padded(record.finished_at_ms or record.expires_at_ms), padded(record.token) }, ':')
+  local since = record.finished_at_ms or record.expires_at_ms
+  local member = table.concat({ record.key_id, kind, padded(since), padded(record.token) }, ':')
   if sign > 0 then call_later('ZADD', OWNED, '0', member) else call('ZREM', OWNED, member) end
 end
 

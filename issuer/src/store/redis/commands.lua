@@ -49,7 +49,8 @@ function ops.acquire(wanted, scopes, texts)
   end
   -- Encoding would be most of the work, so the issuer has sent the known fields as JSON.
   local token, lease, id = digits(state.counter), lease_of(wanted.ttl_ms), next_event_id()
-  events[#events + 1] = '{"id":' .. id .. ',"at_ms":' .. now_text .. ',"kind":"grant","token":' .. token .. ',' .. ARGV[texts + 1] .. '}'
+  events[#events + 1] = '{"id":' .. id .. ',"at_ms":' .. now_text .. ',"kind":"grant","token":' .. token
+    .. ',' .. ARGV[texts + 1] .. '}'
   wanted.state = 'live'
   store(wanted, '{"token":' .. token .. lease.fields .. ARGV[texts] .. '}', token, lease.expires, is_plain)
   make_room(wanted.key_id)

@@ -4,7 +4,8 @@
 -- issuer may have added later events since, so the highest id alone would not show it.
 local seen = digits(round.seen_event)
 local has_gone_back = state.last_event < round.seen_event
-  or state.last_reset < round.seen_event and call('ZCOUNT', EVENTS, seen, seen) == 0 and call('ZCOUNT', EVENTS, '-inf', seen) > 0
+  or state.last_reset < round.seen_event and call('ZCOUNT', EVENTS, seen, seen) == 0
+    and call('ZCOUNT', EVENTS, '-inf', seen) > 0
 local lost = not meta.version and 'Redis holds no earlier grants: it is new, was flushed, or has restarted without its data'
   or meta.identity ~= identity and 'Redis has restarted, failed over, or changed its replication id'
   or call('EXISTS', GRANTS, CLAIMS, CURRENT, LIVE, LAPSED, FINISHED) < 6 and 'Redis has lost a key'
