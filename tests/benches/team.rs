@@ -1,5 +1,7 @@
 //! The team run at full length. Start it with `tests/faults team`.
 
+use std::sync::Mutex;
+
 use fence_tests::faults::team::{Rules, Tally, TeamRun};
 
 /// Nobody deletes a branch, so a long run starts afresh this often, with the next seed.
@@ -30,24 +32,24 @@ fn main() {
 }
 
 fn carry_out(rules: Rules, merges: usize, seed: u32) -> Tally {
-    let runs: Vec<TeamRun> = (0..merges)
-        .step_by(MERGES_PER_REPOSITORY)
-        .map(|done| TeamRun {
-            rules,
-            merges: MERGES_PER_REPOSITORY.min(merges - done),
-            seed: u64::from(seed) + done as u64,
-        })
-        .collect();
-    let mut tally = Tally::default();
-    for group in runs.chunks(SIDE_BY_SIDE) {
-        let threads: Vec<_> =
-            group.iter().map(|&run| std::thread::spawn(move || run.carry_out())).collect();
-        threads.into_iter().for_each(|thread| tally.add(thread.join().unwrap()));
-        eprintln!(
-            "{rules:?}: {} of {merges} merges, {} duplicates",
-            tally.merges, tally.duplicates
-        );
-    }
-    println!("{rules:?}: {tally:#?}");
-    tally
+    let runs = Mutex::new((0..merges).step_by(MERGES_PER_REPOSITORY).map(|done| TeamRun {
+        rules,
+        merges: MERGES_PER_REPOSITORY.min(merges - done),
+        seed: u64::from(seed) + done as u64,
+    }));
+    let next_run = || runs.lock().unwrap().next();
+    let tally = Mutex::new(Tally::default());
+    std::thread::scope(|scope| {
+        for _ in 0..SIDE_BY_SIDE {
+            scope.spawn(|| {
+                while let Some(run) = next_run() {
+                    let outcome = run.carry_out();
+                    let mut tally = tally.lock().unwrap();
+                    tally.add(outcome);
+                    println!("{rules:?}, so far: {tally:?}");
+                }
+            });
+        }
+    });
+    tally.into_inner().unwrap()
 }

@@ -1,11 +1,13 @@
 //! A team on a real Gitea: a person, agents with accounts of their own, branches and pull requests.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use crate::agent::Agent;
 use crate::gitea::{APP_INI, Gitea};
+use crate::process::PATIENCE;
 use crate::{Clone, Grant, Issuer, Ran, Run, eventually};
 
 /// The owner of every project, who is exempt.
@@ -43,7 +45,7 @@ impl Forge {
             "git config user.name person; mkdir -p {MIGRATIONS}; echo start >{MIGRATIONS}/0041_start.sql
              {script}; git add --all; git commit -qm Start; git push -q origin main"
         ));
-        let project = Project { forge: self, name: name.to_owned(), person };
+        let project = Project { forge: self, name: name.to_owned(), person, patience: PATIENCE };
         for bot in BOTS {
             project
                 .api(PERSON, &format!("PUT collaborators/{bot}"), json!({"permission": "write"}))
@@ -57,6 +59,8 @@ pub struct Project<'a> {
     pub forge: &'a Forge,
     name: String,
     pub person: Clone,
+    /// How long to wait for a merge button.
+    pub patience: Duration,
 }
 
 impl Project<'_> {
@@ -131,7 +135,7 @@ impl Project<'_> {
         numbers
     }
 
-    /// Presses the merge button. `None` if git finds a conflict, for which Gitea shows no button.
+    /// Presses the merge button. `None` if there is a conflict, for which Gitea shows no button.
     pub fn merge(&self, account: &str, number: u64, style: &str) -> Option<Ran> {
         self.person.git(&[
             "fetch",
@@ -140,19 +144,28 @@ impl Project<'_> {
             "main",
             &format!("+refs/pull/{number}/head:refs/request"),
         ]);
-        let trial = ["merge-tree", "--write-tree", "origin/main", "refs/request"];
+        let trial = [
+            "-c",
+            "merge.renames=false",
+            "merge-tree",
+            "--write-tree",
+            "origin/main",
+            "refs/request",
+        ];
         if !self.person.command(&trial).run().is_ok() {
             return None;
         }
-        Some(eventually("Gitea has looked the pull request over", || {
+        // Gitea's answer is the same while it looks for conflicts and once it has found one.
+        let deadline = Instant::now() + self.patience;
+        while Instant::now() < deadline {
             let ran =
                 self.api(account, &format!("POST pulls/{number}/merge"), json!({"Do": style}));
-            if ran.stdout.contains("try again later") {
-                std::thread::sleep(std::time::Duration::from_millis(100));
-                return None;
+            if !ran.stdout.contains("try again later") {
+                return Some(ran);
             }
-            Some(ran)
-        }))
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        None
     }
 
     /// The migrations on `main` now, with the ids of their contents.

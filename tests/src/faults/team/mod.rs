@@ -2,11 +2,12 @@
 //! each refusal with a [move](moves) picked at random. A person merges whatever is open, in any
 //! order and any style.
 //!
-//! One actor moves at a time, so the seed fixes the whole run.
+//! One actor moves at a time, so the seed fixes the run, but for how long Gitea takes to answer.
 
 mod moves;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use moves::Member;
 use serde_json::json;
@@ -87,6 +88,8 @@ impl TeamRun {
         let mut members: Vec<Member> =
             (0..AGENTS).map(|number| Member::new(&table, number)).collect();
         table.open_with_the_incident(&mut members);
+        // From here on, a pull request that Gitea is slow to clear is just closed.
+        table.project.patience = Duration::from_secs(15);
         for _ in 0..STEPS_PER_MERGE * self.merges {
             if table.tally.merges >= self.merges {
                 break;
