@@ -1,6 +1,6 @@
 //! The layout of the store file: four redb tables.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use anyhow::{Context, ensure};
 use fence_common::wire::{Event, EventKind};
@@ -48,7 +48,7 @@ pub struct Tables {
     pub summary: Summary,
     /// When the store was made or last recovered, which tells it from another.
     pub id: u64,
-    checksums: HashMap<Token, u32>,
+    checksums: BTreeMap<Token, u32>,
     /// The id and size of each event, oldest first.
     events: VecDeque<(u64, usize)>,
     event_bytes: usize,
