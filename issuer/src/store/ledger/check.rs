@@ -1,20 +1,13 @@
 //! The rules of a check, and what it adds to the events and to an incident.
 
-use fence_common::wire::{EventKind, Marked, PushFacts, RefusedWrite};
-use fence_common::{Code, Resource, Token};
+use fence_common::wire::{EventKind, Marked, RefusedWrite};
+use fence_common::{Code, Token};
 
 use super::journal::list_in;
-use super::{Decided, Ledger, current, done, winner};
+use super::{Decided, Intent, Ledger, current, done, winner};
 use crate::keys::Scopes;
 use crate::store::bounds::first_few;
 use crate::store::{Ending, Presented, Record};
-
-/// What a check says of the write that it is for.
-#[derive(Clone, Copy)]
-pub struct Intent<'a> {
-    pub writes: &'a [Resource],
-    pub push: Option<&'a PushFacts>,
-}
 
 impl Ledger {
     pub(super) fn check(

@@ -10,8 +10,7 @@ mod tally;
 use std::collections::BTreeMap;
 
 use cases::Cases;
-use check::Intent;
-use fence_common::wire::{Event, EventKind, State};
+use fence_common::wire::{Event, EventKind, PushFacts, State};
 use fence_common::{Resource, Timestamp, Token};
 use index::Index;
 pub use journal::Journal;
@@ -44,6 +43,13 @@ pub struct Ledger {
 
 /// The early way out of a decision.
 type Decided = Result<Outcome, Outcome>;
+
+/// What a check says of the write that it is for.
+#[derive(Clone, Copy)]
+struct Intent<'a> {
+    writes: &'a [Resource],
+    push: Option<&'a PushFacts>,
+}
 
 fn done(record: Record) -> Decided {
     Ok(Outcome::Done { record: Box::new(record) })
