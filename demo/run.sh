@@ -19,7 +19,7 @@ trap 'exit 130' INT TERM
 
 # Whatever the caller has set for git, the fence or PostgreSQL would change the story.
 # shellcheck disable=SC2046 # The names have no spaces.
-unset $(env | sed -En 's/^((GIT_|FENCE_|PG)[A-Za-z0-9_]*)=.*/\1/p' | grep -vx 'FENCE_DEMO_DATABASE\|GIT_EXEC_PATH') DATABASE_URL
+unset $(export -p | sed -En 's/^export ((GIT_|FENCE_|PG)[A-Za-z0-9_]*)=.*/\1/p' | grep -Evx 'FENCE_DEMO_DATABASE|GIT_EXEC_PATH') DATABASE_URL
 export HOME="$top" GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 LC_ALL=C
 branch=feat/billing-schema
 

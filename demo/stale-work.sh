@@ -49,6 +49,7 @@ as a fetch --quiet
 as a merge --quiet --no-edit origin/cents
 must a acquire refs/heads/main
 must a push origin HEAD:main
-landed=$(git -C "$here/shop.git" ls-tree --name-only main:db/migrations | tr '\n' ' ')
-[ "$landed" = "0041_invoices.sql 0042_cents.sql 0043_total.sql " ] || wrong "main has $landed"
+landed=$(git -C "$here/shop.git" ls-tree --name-only main:db/migrations)
+expected=$(printf '%s\n' 0041_invoices.sql 0042_cents.sql 0043_total.sql)
+[ "$landed" = "$expected" ] || wrong "main has $landed"
 step "=" "both are merged, and main has one 0042"
