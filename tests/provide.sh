@@ -26,14 +26,16 @@ from_debian() {
     $as_root DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null
 }
 
-# from_conda_forge PROGRAM SPECIFICATION [FOLDER]
+# from_conda_forge PROGRAM "SPECIFICATION..." [FOLDER]
 from_conda_forge() {
     environment=${3:-$FENCE_TEST_TOOLS}/$1
     [ ! -x "$environment/bin/$1" ] || return 0
     conda=$(command -v micromamba || command -v mamba || command -v conda) ||
         stop "The tests need $2 from conda-forge. Install micromamba, or put it at $environment/bin/$1."
     echo "Installing: $2"
-    "$conda" create --yes --quiet --prefix "$environment" --channel conda-forge "$2" >/dev/null
+    # shellcheck disable=SC2086 # A list of specifications.
+    "$conda" create --yes --prefix "$environment" --channel conda-forge $2 >/dev/null ||
+        stop "Could not install $2 from conda-forge."
 }
 
 # from_npm PACKAGE@VERSION...
