@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use fence_common::{Refusal, Token};
-use tiny_http::{Header, Request, Response, Server};
+use tiny_http::{HTTPVersion, Header, Request, Response, Server};
 use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 
@@ -216,16 +216,31 @@ impl Backend {
     }
 }
 
+/// Sends all the answers in one write, in the turn of the first request. A write for each would
+/// wake the edge once for each.
 fn send(batch: Batch) {
+    let mut bytes: Vec<u8> = Vec::new();
+    let mut turns: Vec<Box<dyn Write + Send>> = Vec::with_capacity(batch.len());
     for (request, answer) in batch {
         let answer = answer
             .unwrap_or_else(|| Answer::refusal(Refusal::unavailable("the store gave no answer")));
-        let headers = answer.headers().chain([("Server", "fence-issuer")]);
-        let headers = headers.filter_map(|(name, value)| Header::from_bytes(name, value).ok());
-        let (body, length) = (answer.body.as_slice(), Some(answer.body.len()));
-        let response = Response::new(answer.status.into(), headers.collect(), body, length, None);
-        let _ = request.respond(response.with_chunked_threshold(usize::MAX));
+        print(&answer, &mut bytes);
+        turns.push(request.into_writer());
     }
+    if let Some(first) = turns.first_mut() {
+        // It fails only if the edge has stopped.
+        let _ = first.write_all(&bytes).and_then(|()| first.flush());
+    }
+}
+
+fn print(answer: &Answer, bytes: &mut Vec<u8>) {
+    let headers = answer.headers().chain([("Server", "fence-issuer")]);
+    let headers = headers.filter_map(|(name, value)| Header::from_bytes(name, value).ok());
+    let (body, length) = (answer.body.as_slice(), Some(answer.body.len()));
+    let response = Response::new(answer.status.into(), headers.collect(), body, length, None)
+        .with_chunked_threshold(usize::MAX);
+    // A copy from memory to memory cannot fail.
+    let _ = response.raw_print(bytes, HTTPVersion(1, 1), &[], false, None);
 }
 
 fn read(request: &mut Request) -> Incoming {

@@ -70,6 +70,16 @@ fn open_store(folder: &Path, hash: Kind) -> anyhow::Result<gix::odb::Handle> {
     Ok(store)
 }
 
+fn find<'a>(
+    store: &gix::odb::Handle,
+    id: ObjectId,
+    buffer: &'a mut Vec<u8>,
+) -> anyhow::Result<Option<objs::Data<'a>>> {
+    store.try_find(&id, buffer).map_err(|error| {
+        anyhow!("cannot read object {id} (the limit is {OBJECT_BYTES} bytes): {error}")
+    })
+}
+
 impl Objects {
     pub(super) fn open(folders: &ObjectFolders, hash: Kind) -> anyhow::Result<Self> {
         let open = |folder: &PathBuf| open_store(folder, hash);
@@ -88,29 +98,29 @@ impl Objects {
         })
     }
 
+    /// The repository's one store, if the object that was read last was there.
+    fn likely_store(&self) -> Option<&gix::odb::Handle> {
+        match self.stored.as_slice() {
+            [only] if !self.was_in_quarantine.get() => Some(only),
+            _ => None,
+        }
+    }
+
     /// The store that has the object. For a missing one, it is the last.
     fn store_of(&self, id: ObjectId) -> anyhow::Result<&gix::odb::Handle> {
         let (last, others) = self.stored.split_last().context("there is no folder of objects")?;
-        if !self.was_in_quarantine.get() && others.is_empty() && last.exists(&id) {
-            return Ok(last);
+        if let Some(store) = self.likely_store()
+            && store.exists(&id)
+        {
+            return Ok(store);
         }
         let quarantine = self.quarantine.as_ref().filter(|quarantine| quarantine.exists(&id));
         self.was_in_quarantine.set(quarantine.is_some());
         Ok(quarantine.or_else(|| others.iter().find(|store| store.exists(&id))).unwrap_or(last))
     }
 
-    fn try_read<'a>(
-        &self,
-        id: ObjectId,
-        buffer: &'a mut Vec<u8>,
-    ) -> anyhow::Result<Option<objs::Data<'a>>> {
-        self.store_of(id)?.try_find(&id, buffer).map_err(|error| {
-            anyhow!("cannot read object {id} (the limit is {OBJECT_BYTES} bytes): {error}")
-        })
-    }
-
     fn read<'a>(&self, id: ObjectId, buffer: &'a mut Vec<u8>) -> anyhow::Result<objs::Data<'a>> {
-        self.try_read(id, buffer)?.with_context(|| format!("object {id} is missing"))
+        find(self.store_of(id)?, id, buffer)?.with_context(|| format!("object {id} is missing"))
     }
 
     /// Whether the object is in the repository or in the push.
@@ -155,7 +165,14 @@ impl Objects {
             return Ok(Some(Commit { tree: commit.root_tree_id().to_owned(), parents, time }));
         }
         let mut buffer = self.buffer.borrow_mut();
-        let object = self.try_read(id, &mut buffer)?;
+        // A walk reads so many commits that asking first where each one is would slow it by a tenth.
+        let mut object = match self.likely_store() {
+            Some(store) => find(store, id, &mut buffer)?,
+            None => None,
+        };
+        if object.is_none() {
+            object = find(self.store_of(id)?, id, &mut buffer)?;
+        }
         let Some(fields) = object.and_then(|object| object.try_into_commit_iter()) else {
             return Ok(None);
         };

@@ -166,16 +166,20 @@ impl Tables {
         ledger: &mut Ledger,
     ) -> anyhow::Result<bool> {
         let (mut table, mut is_stamped) = (transaction.open_table(GRANTS)?, false);
+        let mut json: Vec<u8> = Vec::new();
         for token in std::mem::take(&mut ledger.grants.dirty) {
             let Some(record) = ledger.grants.get(token) else {
                 table.remove(token.get())?;
                 self.count_grant(token, None);
                 continue;
             };
-            let json = match std::mem::replace(&mut is_stamped, true) {
-                true => serde_json::to_vec(record)?,
-                false => serde_json::to_vec(&Stamped { commit: self.summary.commit, record })?,
-            };
+            json.clear();
+            if is_stamped {
+                serde_json::to_writer(&mut json, record)?;
+            } else {
+                serde_json::to_writer(&mut json, &Stamped { commit: self.summary.commit, record })?;
+                is_stamped = true;
+            }
             table.insert(token.get(), json.as_slice())?;
             self.count_grant(token, Some(&json));
         }
@@ -209,8 +213,10 @@ impl Tables {
         events: &[Event],
     ) -> anyhow::Result<()> {
         let mut table = transaction.open_table(EVENTS)?;
+        let mut json: Vec<u8> = Vec::new();
         for event in events {
-            let json = serde_json::to_vec(event)?;
+            json.clear();
+            serde_json::to_writer(&mut json, event)?;
             table.insert(event.id, json.as_slice())?;
             self.count_event(event.id, json.len());
         }
