@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use fence_common::limits::{CHECK_DEADLINE, FLOOR_MAX};
+use fence_common::limits::CHECK_DEADLINE;
 use fence_common::marks::{Error, FORMAT_FILE, Mark, Marks};
 use fence_common::wire::Check;
-use fence_common::{Code, Proof, Refusal, Token};
+use fence_common::{Code, Proof, Refusal, Timestamp, Token};
 
 use super::export::marks_of;
 use super::location::Installation;
@@ -14,7 +14,7 @@ use crate::install::hooks_folder::HooksFolder;
 use crate::install::problem::{Problem, quoted};
 use crate::install::progress::with_progress;
 use crate::install::pushers::{self, Pushers};
-use crate::install::server::Server;
+use crate::install::server::{Census, Server};
 use crate::settings::{Policy, Settings};
 use crate::state::{Repository, State, decisions};
 
@@ -25,10 +25,30 @@ pub fn coverage(
     folders: &[HooksFolder],
 ) -> anyhow::Result<Vec<Problem>> {
     let mut problems = server.problems()?;
+    problems.extend(vanished_repositories(&server.census()?, state));
     problems.extend(
         with_progress("checking", folders).filter_map(|folder| folder.problem(state.root())),
     );
     Ok(problems)
+}
+
+/// Marks show that a server is not new, so finding none of its repositories is a fault.
+fn vanished_repositories(census: &Census, state: &State) -> Option<Problem> {
+    if census.count > 0 {
+        return None;
+    }
+    let has_marks =
+        |known: &Repository| marks_of(state, known).is_ok_and(|(marks, _)| !marks.is_empty());
+    let known = state.recorded_repositories().ok()?.into_iter().find(has_marks)?;
+    Some(Problem::new(
+        "repositories",
+        format!("there are {census}, though {} has marks", known.name),
+        format!(
+            "Mount their volume, or mend the server's configuration. If they have all been \
+             deleted, run: fence-hook prune --state {} --missing-repositories --older-than 0s",
+            quoted(state.root())
+        ),
+    ))
 }
 
 /// The projects that got this installation's hook from `--project-tar`.
@@ -78,7 +98,7 @@ pub fn mark_problems(installation: &Installation) -> anyhow::Result<Vec<Problem>
     for repository in with_progress("reading marks", &installation.repositories(None)?) {
         let (marks, errors) = marks_of(state, repository).unwrap_or_else(|e| (vec![], vec![e]));
         problems.extend(errors.iter().map(|error| unreadable(&repository.name, error)));
-        let wild = marks.iter().filter(|mark| mark.token.get() > FLOOR_MAX);
+        let wild = marks.iter().filter(|mark| mark.token.is_out_of_reach(Timestamp::now()));
         problems.extend(wild.map(|mark| wild_mark(state, repository, mark)));
     }
     Ok(problems)

@@ -40,6 +40,7 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     problems.extend(checks::closed_state(state, server.pushers()));
 
     let mut census = server.census()?;
+    notes.extend(census.doubt());
     let mut folders: Vec<HooksFolder> = checks::fenced_projects(server, state)?;
     if record.per_project {
         census.count = folders.len();

@@ -14,6 +14,8 @@ use crate::slots::chain;
 use crate::slots::stub::{Slot, Stub, is_runnable};
 
 pub const DISPATCHED_FILE: &str = "pre-receive.d/git-fence";
+pub const REGENERATE_HOOKS: &str =
+    "Resynchronise the hooks in the forge's admin panel, or run `admin regenerate hooks`.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
@@ -85,7 +87,7 @@ impl HooksFolder {
             let mut users = present.as_ref().map(|stub| stub.users.clone()).unwrap_or_default();
             users.extend(self.shared_by.clone().filter(|user| !users.contains(user)));
             let stub = Stub { slot, users, ..model.clone() };
-            if present.as_ref() == Some(&stub) && is_runnable(&path) {
+            if stub.is_exactly_in(&path) && is_runnable(&path) {
                 continue;
             }
             create_folders(disk::parent_of(&path))
@@ -200,6 +202,10 @@ impl HooksFolder {
             };
             if !is_runnable(&path) {
                 return reinstall(format!("{shown} has lost its run bit"));
+            } else if !stub.is_exactly_in(&path) {
+                return reinstall(format!(
+                    "{shown} has been edited, or saved with other line endings or a BOM"
+                ));
             } else if !is_runnable(&stub.program) {
                 return reinstall(format!(
                     "{shown} starts {}, which cannot be run",
@@ -218,8 +224,6 @@ impl HooksFolder {
         }
         let problem =
             format!("the forge's own {} is missing or cannot be run", dispatcher.display());
-        let remedy = "Resynchronise the hooks in the forge's admin panel, or run \
-                      `admin regenerate hooks`.";
-        Some(Problem::new(&self.label, problem, remedy))
+        Some(Problem::new(&self.label, problem, REGENERATE_HOOKS))
     }
 }

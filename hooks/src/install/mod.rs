@@ -5,7 +5,7 @@ pub mod archive;
 pub mod changes;
 pub mod configured_hooks;
 pub mod hooks_folder;
-pub mod hooks_path;
+pub mod overrides;
 pub mod problem;
 pub mod progress;
 pub mod push_options;

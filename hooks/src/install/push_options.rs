@@ -6,7 +6,7 @@ use std::process::Command;
 use super::problem::Problem;
 use crate::git;
 
-const KEY: &str = "receive.advertisePushOptions";
+pub const KEY: &str = "receive.advertisePushOptions";
 
 pub fn are_on(config: &mut Command) -> anyhow::Result<bool> {
     Ok(git::lookup(config.args(["--type=bool", "--get", KEY]))?.as_deref() == Some(b"true"))

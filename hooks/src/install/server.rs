@@ -21,6 +21,17 @@ pub struct Census {
     pub places: Vec<PathBuf>,
 }
 
+impl Census {
+    /// A new server and a volume that is not mounted look the same.
+    pub fn doubt(&self) -> Option<String> {
+        (self.count == 0).then(|| {
+            "No repository was found. If the server has any, they are elsewhere or their volume \
+             is not mounted, and they are NOT known to be fenced."
+                .to_owned()
+        })
+    }
+}
+
 impl fmt::Display for Census {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let places: Vec<String> = self.places.iter().map(|p| p.display().to_string()).collect();

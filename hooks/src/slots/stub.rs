@@ -108,6 +108,13 @@ impl Stub {
         })
     }
 
+    /// One more byte, such as a carriage return, can keep the kernel from starting the program.
+    pub fn is_exactly_in(&self, path: &Path) -> bool {
+        let Ok(text) = self.render() else { return false };
+        let content = File::open(path).and_then(|file| disk::read_at_most(file, text.len()));
+        content.is_ok_and(|content| content == text.as_bytes())
+    }
+
     pub fn render(&self) -> anyhow::Result<String> {
         let program = one_line(&self.program)?;
         let direct = format!("#!{program} {COMMAND}");

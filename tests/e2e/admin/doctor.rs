@@ -17,6 +17,7 @@ fn each_usual_failure_is_found_and_given_a_remedy() {
         ("rm shop.git/hooks/reference-transaction", "is missing"),
         ("printf '#!/bin/sh\n' >shop.git/hooks/pre-receive", "is not our hook"),
         ("git -C shop.git config core.hooksPath elsewhere", "elsewhere/pre-receive is missing"),
+        ("git -C shop.git config core.hooksPath /dev/null", "config core.hooksPath hooks"),
         ("git -C shop.git config receive.advertisePushOptions false", "they are off"),
         ("mount --bind -o noexec shop.git/hooks shop.git/hooks", "mounted noexec"),
         ("rm prefix/bin/fence-hook", "which cannot be run"),
@@ -32,6 +33,16 @@ fn each_usual_failure_is_found_and_given_a_remedy() {
             .private_shell(&format!("{damage}; fence-hook doctor --bare shop.git"))
             .run();
         assert_eq!(doctor.says(finding).is_ok(), damage == "true", "{doctor}");
+    }
+}
+
+#[test]
+fn a_hook_that_an_editor_has_saved_is_found_and_the_installer_mends_it() {
+    let remote = Remote::fenced(&[]);
+    for edit in [r"s/$/\r/", r"1s/^/\xef\xbb\xbf/"] {
+        remote.sandbox.shell(&format!("sed -i '{edit}' shop.git/hooks/pre-receive")).run().ok();
+        remote.admin("doctor", &[]).fails("other line endings or a BOM");
+        remote.admin("install", &[]).says("Proved").ok();
     }
 }
 
@@ -95,8 +106,8 @@ fn a_shared_repository_whose_own_folder_is_closed_to_the_group_gets_marks_that_a
 fn a_mark_that_no_issuer_will_reach_is_found_and_its_remedy_works() {
     let remote = Remote::fenced(&[]);
     let a = remote.clone_as("a");
-    a.write((1 << 53) - 1, "it's").ok();
-    remote.admin("doctor", &[]).fails("9007199254740991");
+    a.write(1 << 52, "it's").ok();
+    remote.admin("doctor", &[]).fails("4503599627370496");
     remote.sandbox.shell(&first_command(&remote).replace("--to N", "--to 33")).run().ok();
     remote.admin("doctor", &[]).ok();
     a.write(34, "it's").ok();

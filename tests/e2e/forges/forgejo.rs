@@ -52,7 +52,7 @@ fn install(sandbox: &Sandbox) -> Ran {
 #[test]
 fn per_repository_hooks_then_an_upgrade_to_central_ones() {
     let sandbox = server();
-    install(&sandbox).says("0 repositories in").ok();
+    install(&sandbox).says("0 repositories in").says("NOT known to be fenced").ok();
     let shop = create(&sandbox, "shop", 1);
     shop.write(34, "x").ok();
     shop.write(33, "x").refused("FENCED");
@@ -84,7 +84,7 @@ fn a_repository_that_would_not_run_the_hook_fails_the_install_and_spares_the_res
     let covered = create(&sandbox, "a", 1);
     let script = format!(
         "cd {ROOT}/acme; for n in $(seq 300); do mkdir -p n$n.git/hooks; cp a.git/HEAD n$n.git; cp a.git/hooks/pre-receive n$n.git/hooks; done
-         chmod -x n7.git/hooks/pre-receive; printf '[core]\n\thooksPath = /x\n' >n8.git/config"
+         chmod -x n7.git/hooks/pre-receive; mkdir n8.git/objects n8.git/refs; printf '[core]\n\thooksPath = /x\n' >n8.git/config"
     );
     sandbox.shell(&script).run().ok();
     let ran = install(&sandbox);
@@ -93,6 +93,30 @@ fn a_repository_that_would_not_run_the_hook_fails_the_install_and_spares_the_res
         .says("installing: 250 of 302")
         .omits("Shown");
     covered.write(2, "x").says("passes").ok();
+}
+
+#[test]
+fn doctor_finds_any_one_repository_that_a_push_would_leave_unfenced() {
+    let sandbox = server();
+    install(&sandbox).ok();
+    create(&sandbox, "a", 1);
+    create(&sandbox, "b", 2);
+    let more = sandbox.write("more", "[core]\nhooksPath = /x\n").display().to_string();
+    let everywhere = sandbox.at(&format!("{HOME}/.gitconfig"));
+    let doctor = || sandbox.shell(&format!("fence-hook doctor --forgejo {APP_INI}")).run();
+    let removal = format!("Remove core.hooksPath from {more}.");
+    for (damage, finding) in [
+        ("printf '#!/bin/sh\n' >hooks/pre-receive".to_owned(), "not refused through"),
+        ("sed -i '1a exit 0' hooks/pre-receive".to_owned(), "not refused through"),
+        ("git config receive.advertisePushOptions false".to_owned(), "push options are off"),
+        (format!("git config include.path {more}"), &removal),
+        (format!("git config --file {everywhere} includeIf.gitdir:b.git.path {more}"), &removal),
+    ] {
+        doctor().says("No problem found").ok();
+        sandbox.shell(&format!("cp -a forgejo kept; cd {ROOT}/acme/b.git; {damage}")).run().ok();
+        doctor().fails("problem: acme/b: ").says(finding).says("1 problem found");
+        sandbox.shell("rm -r forgejo; mv kept forgejo").run().ok();
+    }
 }
 
 #[test]
@@ -121,6 +145,7 @@ fn repositories_are_found_where_the_forge_keeps_them_or_the_install_fails() {
         install(&sandbox)
     };
     with("ROOT = elsewhere").fails("there is no folder").omits("done:");
+    with("\"ROOT\" = elsewhere").fails("there is no folder");
     with("ROOT = %(BASE)s/repos").fails("refers to BASE");
     with("[git.config]\ncore.hooksPath = /srv/hooks").fails("restart the forge");
     let link = format!("{ROOT}/on-a-missing-volume");
@@ -140,4 +165,12 @@ fn repositories_are_found_where_the_forge_keeps_them_or_the_install_fails() {
     admin("doctor").fails("there is no folder");
     admin("install --uninstall").fails("there is no folder").omits("The fence is off");
     admin("prune --older-than 0s --missing-repositories").says("Forgot 0 marks");
+
+    // A volume that is not mounted leaves an empty folder.
+    std::fs::create_dir(sandbox.path(ROOT)).unwrap();
+    let report = admin("doctor --json").json();
+    let remedy = report["problems"][0]["remedy"].as_str().unwrap();
+    admin("install").fails("though acme/shop has marks");
+    sandbox.shell(remedy.split_once("run: ").unwrap().1).run().ok();
+    admin("doctor").ok();
 }

@@ -67,6 +67,17 @@ impl Gitlab {
 }
 
 #[test]
+fn settings_that_a_command_gives_to_gitaly_are_not_taken_on_trust() {
+    let gitlab = Gitlab::new(true);
+    let written_out = gitlab.0.read(CONFIG);
+    gitlab.0.write(CONFIG, format!("config_command = '/bin/secrets'\n{written_out}"));
+    gitlab.install(&[]).fails("config_command").says("--gitlab COPY").omits("Shown");
+    gitlab.0.write("gitaly/copy.toml", written_out);
+    gitlab.0.installer(&["--gitlab", "gitaly/copy.toml"]).run().says("Shown").ok();
+    gitlab.0.shell("fence-hook doctor --state gitaly/git-fence").run().ok();
+}
+
+#[test]
 fn without_a_hooks_folder_the_exact_lines_are_printed_and_nothing_is_edited() {
     let gitlab = Gitlab::new(false);
     let before = gitlab.0.read(CONFIG);

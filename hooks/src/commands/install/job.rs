@@ -78,6 +78,7 @@ impl Job<'_> {
         problems.extend(checks::coverage(self.server, &self.state, &folders)?);
         problems.extend(checks::closed_state(&self.state, self.server.pushers()));
         let mut closing = self.summary(&settings);
+        closing.extend(census.doubt().map(|doubt| format!("warning: {doubt}")));
         let proof = proof.extended(proof_options, self.server, &self.state);
         let proof = proof.map_err(|problem| problems.push(problem)).ok();
         match proof {

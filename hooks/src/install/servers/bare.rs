@@ -113,6 +113,13 @@ impl Server for Bare {
         // Receive hooks run in the git folder, so that is what a relative path starts from.
         let hooks = self.git_dir.join(configured.unwrap_or_else(|| "hooks".into()));
         let hooks = hooks.canonicalize().unwrap_or(hooks);
+        ensure!(
+            hooks.is_dir() || !hooks.exists(),
+            "git looks for hooks in {}, which is no folder, so none can run. If core.hooksPath \
+             names it, run: git --git-dir {} config core.hooksPath hooks",
+            hooks.display(),
+            quoted(&self.git_dir)
+        );
         let is_shared = !hooks.starts_with(&self.git_dir) || hooks.iter().any(|part| part == "..");
         let mut folder = HooksFolder::new(repository(&self.git_dir).name, hooks, Layout::Plain);
         folder.shared_by = Some(if is_shared { self.git_dir.clone() } else { ".".into() });

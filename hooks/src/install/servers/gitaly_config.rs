@@ -13,6 +13,8 @@ use crate::slots::stub::is_runnable;
 #[serde(default)]
 pub struct Config {
     bin_dir: PathBuf,
+    /// A program whose output Gitaly lays over this file.
+    pub config_command: String,
     git: Git,
     hooks: Hooks,
     #[serde(rename = "gitlab-shell")]

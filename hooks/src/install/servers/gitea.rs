@@ -8,16 +8,19 @@ use std::process::Command;
 
 use anyhow::{Context, bail, ensure};
 
+use super::gitea_dispatchers;
 use super::gitea_ini::{AppIni, GIT_SECTION};
 use crate::forge::gitea_has_id;
 use crate::git;
 use crate::install::account::Account;
 use crate::install::changes::Changes;
 use crate::install::hooks_folder::{DISPATCHED_FILE, HooksFolder, Layout};
+use crate::install::overrides::Overrides;
 use crate::install::problem::Problem;
 use crate::install::server::{Census, Server};
 use crate::install::test_push::{self, Answer};
-use crate::install::{configured_hooks, hooks_path, push_options};
+use crate::install::{configured_hooks, push_options};
+use crate::slots::stub::is_runnable;
 use crate::state::{Repository, State};
 
 const TEMPLATE_KEY: &str = "init.templateDir";
@@ -240,8 +243,18 @@ impl Server for Gitea {
             let problem = format!("{TEMPLATE_KEY} is not set to {}", template.display());
             problems.push(Problem::reinstall("new repositories", problem));
         }
+        let overrides = Overrides::new(&self.account)?;
+        let mut ordinary: Vec<(String, PathBuf)> = Vec::new();
         for (name, git_dir) in self.repositories()? {
-            problems.extend(hooks_path::problem(&name, &git_dir));
+            match overrides.problem(&name, &git_dir) {
+                Some(problem) => problems.push(problem),
+                None => ordinary.push((name, git_dir)),
+            }
+        }
+        if self.central_hooks()?.is_none() {
+            ordinary
+                .retain(|(_, git_dir)| is_runnable(&git_dir.join("hooks").join(DISPATCHED_FILE)));
+            problems.extend(gitea_dispatchers::problems(&self.account, &ordinary));
         }
         Ok(problems)
     }

@@ -25,7 +25,8 @@ fn entry(line: &str) -> Option<(&str, &str)> {
     let quoted = ["\"\"\"", "\"", "`", "'"]
         .into_iter()
         .find_map(|quote| Some(value.strip_prefix(quote)?.split_once(quote)?.0));
-    Some((key.trim(), quoted.or_else(|| value.split(['#', ';']).next().map(str::trim))?))
+    let key = key.trim().trim_matches(['"', '`']).trim();
+    Some((key, quoted.or_else(|| value.split(['#', ';']).next().map(str::trim))?))
 }
 
 impl AppIni {
@@ -107,7 +108,7 @@ mod tests {
     #[test]
     fn values_are_read_as_gitea_reads_them() {
         let text = "WORK_PATH = /a ; home\r\n;ROOT = /no\n[repository]\n; ROOT = /no\nROOT=`/b#c`\n\
-                    [server]\nAPP_DATA_PATH = ; data\n[git]\nHOME_PATH = \"/d e\"\n";
+                    [server]\nAPP_DATA_PATH = ; data\n[git]\n\"HOME_PATH\" = \"/d e\"\n";
         let ini = AppIni { path: PathBuf::new(), text: text.into() };
         let get = |section, key| ini.get(section, key).unwrap();
         assert_eq!(get("", "WORK_PATH").unwrap(), "/a");

@@ -66,6 +66,20 @@ impl Gitlab {
         self.storages().any(|storage| storage.join(GITALY_CLUSTER_FOLDER).exists())
     }
 
+    /// We do not run `config_command`: it fetches secrets, in an environment that only Gitaly has.
+    fn unseen_settings(&self) -> Option<Problem> {
+        if self.config.config_command.is_empty() {
+            return None;
+        }
+        Some(Problem::new(
+            self.file.to_string_lossy(),
+            "its config_command can give Gitaly other hooks and storages than the file names",
+            "Copy the file within its folder. In the copy, remove config_command, and write out \
+             what it sets under [hooks], [git], [gitlab-shell] and [[storage]], if anything. Then \
+             run the installer with --gitlab COPY.",
+        ))
+    }
+
     fn global_hooks(&self) -> anyhow::Result<HooksFolder> {
         if let Some(folder) = self.config.global_hooks_dir() {
             ensure!(
@@ -163,7 +177,7 @@ impl Server for Gitlab {
         let later = gitaly_hooks::after_ours(&self.config, &self.project_folders()?, Slot::Update);
         let ref_lock = self.config.global_hooks_dir();
         let ref_lock = ref_lock.and_then(|hooks| gitaly_ref_lock::problem(&self.config, &hooks));
-        Ok(later.into_iter().map(problem).chain(ref_lock).collect())
+        Ok(later.into_iter().map(problem).chain(ref_lock).chain(self.unseen_settings()).collect())
     }
 
     fn notes(&self, state: &State) -> Vec<String> {

@@ -9,10 +9,11 @@ use crate::git;
 use crate::install::account::Account;
 use crate::install::changes::Changes;
 use crate::install::hooks_folder::{HooksFolder, Layout};
+use crate::install::overrides::Overrides;
 use crate::install::problem::Problem;
 use crate::install::server::{Census, Server};
 use crate::install::test_push::{self, Answer};
-use crate::install::{configured_hooks, hooks_path, push_options};
+use crate::install::{configured_hooks, push_options};
 use crate::slots::stub::{Slot, is_runnable_stub};
 use crate::state::{Repository, State};
 
@@ -127,8 +128,9 @@ impl Server for Gitolite {
         let mut problems: Vec<Problem> = uncovered.collect();
         problems.extend(push_options::problem(&mut self.config())?);
         problems.extend(configured_hooks::problem(&self.account, &mut self.config())?);
+        let overrides = Overrides::new(&self.account)?;
         for name in self.names()? {
-            problems.extend(hooks_path::problem(&name, &self.git_dir(&name)));
+            problems.extend(overrides.problem(&name, &self.git_dir(&name)));
         }
         Ok(problems)
     }

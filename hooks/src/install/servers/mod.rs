@@ -8,6 +8,7 @@ mod gitaly_hooks;
 mod gitaly_ref_lock;
 mod gitaly_storage;
 mod gitea;
+mod gitea_dispatchers;
 mod gitea_ini;
 pub mod gitlab;
 mod gitolite;
