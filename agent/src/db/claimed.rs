@@ -43,12 +43,11 @@ impl<'a> Claimed<'a> {
         })
     }
 
-    pub fn remember_if_fenced(&self, mut refusal: Refusal) -> anyhow::Error {
+    /// Takes back the write that the claim announced, and stores a FENCED.
+    pub fn refuse(&self, mut refusal: Refusal) -> anyhow::Error {
         refusal.facts.resource = Some(self.resource.clone());
-        if refusal.code == Code::Fenced {
-            let writes = std::slice::from_ref(&self.resource);
-            self.session.report_refused(&self.held, writes, Default::default(), Code::Fenced);
-        }
+        let writes = std::slice::from_ref(&self.resource);
+        self.session.report_refused(&self.held, writes, Default::default(), refusal.code);
         self.session.remember_if_fenced(&self.held, refusal)
     }
 
@@ -67,7 +66,7 @@ impl<'a> Claimed<'a> {
         match self.session.check(&self.held, &[]) {
             Ok(_) => bail!(counter_is_behind(mark, token)),
             Err(error) if code_of(&error) == Some(Code::Fenced) => Err(error),
-            Err(_) => Err(self.remember_if_fenced(Refusal::overtaken(
+            Err(_) => Err(self.refuse(Refusal::overtaken(
                 &self.resource,
                 token,
                 mark,
@@ -80,14 +79,9 @@ impl<'a> Claimed<'a> {
     /// FENCED if the grant was lost while a tool ran. Anything else is the tool's own failure.
     pub fn explain_failure(&mut self) -> anyhow::Result<()> {
         match self.database.fence().ok().flatten().and_then(|fence| fence.mark) {
-            Some((mark, holder, at)) if !self.held.token.passes(mark) => Err(self
-                .remember_if_fenced(Refusal::overtaken(
-                    &self.resource,
-                    self.held.token,
-                    mark,
-                    holder.as_ref(),
-                    at,
-                ))),
+            Some((mark, holder, at)) if !self.held.token.passes(mark) => Err(self.refuse(
+                Refusal::overtaken(&self.resource, self.held.token, mark, holder.as_ref(), at),
+            )),
             _ => Ok(()),
         }
     }

@@ -79,6 +79,8 @@ const OTHER_LAYOUT: &str = "Nothing was changed. `db migrate` runs only 1_name.u
     run your own tool with `git fence db run -- CMD`.";
 /// How the names of notes and of editors' leftovers end.
 const NOT_MIGRATIONS: [&str; 7] = [".md", ".txt", "readme", "~", ".bak", ".orig", ".rej"];
+/// How far below a subfolder we look for migrations that would be skipped.
+const SUBFOLDER_DEPTH: usize = 4;
 
 fn other_layout(name: &str, problem: &str) -> Refusal {
     Refusal::invalid(name, problem).with_remedy(OTHER_LAYOUT)
@@ -90,38 +92,63 @@ fn without<'a>(name: &'a str, ending: &str) -> Option<&'a str> {
     end.eq_ignore_ascii_case(ending).then_some(start)
 }
 
-/// The SQL files among a folder's entries. Anything else that has a number is a migration that we
-/// would skip. So may any entry be, in a folder with no SQL files.
-fn sql_files(mut names: Vec<String>) -> Result<Vec<String>, Refusal> {
-    names.retain(|name| {
-        !name.starts_with('.') && NOT_MIGRATIONS.iter().all(|end| without(name, end).is_none())
-    });
+/// Whether a name starts as a migration's does: `1_a`, Flyway's `V1__a` or SeaORM's `m2026_a`.
+fn has_a_number(name: &str) -> bool {
+    name.strip_prefix(['V', 'v', 'm']).unwrap_or(name).starts_with(|c: char| c.is_ascii_digit())
+}
+
+/// The names in a folder, in order and without hidden ones.
+fn list(folder: &Path) -> std::io::Result<Vec<String>> {
+    let mut names: Vec<String> = Vec::new();
+    for entry in std::fs::read_dir(folder)? {
+        names.push(entry?.file_name().to_string_lossy().into_owned());
+    }
+    names.retain(|name| !name.starts_with('.'));
     names.sort();
+    Ok(names)
+}
+
+/// A SQL file with a number, in the subfolder `name` of `folder` or up to `depth` folders below it.
+fn migration_beneath(folder: &Path, name: &str, depth: usize) -> Option<String> {
+    list(&folder.join(name)).ok()?.iter().find_map(|inner| {
+        let path = format!("{name}/{inner}");
+        if has_a_number(inner) && without(inner, ".sql").is_some() {
+            return Some(path);
+        }
+        migration_beneath(folder, &path, depth.checked_sub(1)?)
+    })
+}
+
+/// The SQL files among the `names` in a folder. Anything else that has a number is a migration that
+/// we would skip. So may any entry be, in a folder with no SQL files.
+fn sql_files(folder: &Path, names: Vec<String>) -> Result<Vec<String>, Refusal> {
     let (sql, others): (Vec<String>, Vec<String>) =
         names.into_iter().partition(|name| without(name, ".sql").is_some());
-    let has_a_number =
-        |name: &&String| name.trim_start_matches('V').starts_with(|c: char| c.is_ascii_digit());
-    let skipped = match others.iter().find(has_a_number) {
-        None if sql.is_empty() => others.first(),
-        numbered => numbered,
-    };
-    match skipped {
-        Some(name) => Err(other_layout(name, "it is not a SQL file, so it would be skipped")),
-        None => Ok(sql),
+    for name in &others {
+        let is_a_note = NOT_MIGRATIONS.iter().any(|end| without(name, end).is_some());
+        let is_suspect = if is_a_note {
+            has_a_number(name) && sql.is_empty()
+        } else {
+            has_a_number(name) || sql.is_empty()
+        };
+        if is_suspect {
+            return Err(other_layout(name, "it is not a SQL file, so it would be skipped"));
+        }
+        if let Some(path) = migration_beneath(folder, name, SUBFOLDER_DEPTH) {
+            return Err(other_layout(&path, "it is in a subfolder, so it would be skipped"));
+        }
     }
+    Ok(sql)
 }
 
 pub fn read(folder: &Path) -> Result<Migrations, Refusal> {
     let unreadable =
         |path: &Path, error: std::io::Error| Refusal::invalid(path.display().to_string(), error);
-    let listed: std::io::Result<Vec<String>> = std::fs::read_dir(folder).and_then(|entries| {
-        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
-    });
-    let listed = listed.map_err(|error| {
+    let listed = list(folder).map_err(|error| {
         unreadable(folder, error).with_remedy("Give --dir the folder of the SQL files.")
     })?;
     let mut files: BTreeMap<String, String> = BTreeMap::new();
-    for name in sql_files(listed)? {
+    for name in sql_files(folder, listed)? {
         let path = folder.join(&name);
         let content = File::open(&path)
             .and_then(|file| disk::read_at_most(file, MIGRATION_BYTES))
@@ -139,6 +166,12 @@ pub fn read(folder: &Path) -> Result<Migrations, Refusal> {
 
 fn version_of(file: &str) -> Result<i64, Refusal> {
     let digits = file.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
+    // In `1.2_a` or `2026-01-05_a`, the first number alone is not the version that was meant.
+    let next = file[digits.len()..].strip_prefix(['.', '-']).unwrap_or_default();
+    let next = next.split(['.', '-', '_']).next().unwrap_or_default();
+    if next.parse::<u64>().is_ok() {
+        return Err(other_layout(file, "its version must be one number, with no dots or dashes"));
+    }
     digits
         .parse()
         .map_err(|_| other_layout(file, "its name must start with a version of up to 18 digits"))

@@ -4,31 +4,29 @@ use fence_common::Refusal;
 
 use super::plan::Step;
 
-/// In lower case. A table of any other name counts if it has `migration` in its name and a column
-/// `version`, which finds golang-migrate, dbmate, Rails, sqlx, Diesel and tables that were renamed.
-const TABLES: [&str; 19] = [
-    "__drizzle_migrations",
+/// Tools' tables whose names do not say so, in lower case. Most end in `migrations`, and any other
+/// with `migration` in its name counts if it has a column `version`.
+const TABLES: [&str; 17] = [
     "__efmigrationshistory",
-    "_prisma_migrations",
     "_yoyo_migration",
     "alembic_version",
     "atlas_schema_revisions",
     "databasechangelog",
-    "django_migrations",
     "flyway_schema_history",
     "goose_db_version",
-    "gorp_migrations",
-    "knex_migrations",
     "kysely_migration",
-    "migrations",
-    "mikro_orm_migrations",
-    "pgmigrations",
+    "migration",
+    "migrations_history",
+    "phinxlog",
     "refinery_schema_history",
     "schema_version",
+    "schemaversion",
+    "schemaversions",
     "sequelizemeta",
+    "versioninfo",
 ];
 /// The column that names a version is the first of these that the table has.
-const COLUMNS: [&str; 9] = [
+const COLUMNS: [&str; 11] = [
     "version",
     "version_num",
     "version_id",
@@ -36,8 +34,10 @@ const COLUMNS: [&str; 9] = [
     "migration_id",
     "migrationid",
     "migration",
+    "scriptname",
     "name",
     "id",
+    "filename",
 ];
 
 /// What one other tool has recorded.
@@ -54,9 +54,11 @@ pub struct OtherTool {
 /// The column that holds versions, if `table` is a migration tool's.
 pub fn version_column<'a>(table: &str, columns: &'a [String]) -> Option<&'a str> {
     let table = table.to_lowercase();
-    let wanted: &[&str] = if TABLES.contains(&table.as_str()) {
+    let wanted: &[&str] = if table == "git_fence_migrations" {
+        &[]
+    } else if table.ends_with("migrations") || TABLES.contains(&table.as_str()) {
         &COLUMNS
-    } else if table.contains("migration") && table != "git_fence_migrations" {
+    } else if table.contains("migration") {
         &["version"]
     } else {
         &[]

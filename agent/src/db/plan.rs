@@ -33,7 +33,7 @@ impl Request<'_> {
         self.widened_from.iter().chain([&self.token]).any(|token| token.get() == applied.token)
     }
 
-    fn may_change(&self, applied: &Applied) -> Result<(), Refusal> {
+    pub fn may_change(&self, applied: &Applied) -> Result<(), Refusal> {
         if self.has_applied(applied) || self.adopt.contains(&applied.version) {
             Ok(())
         } else {

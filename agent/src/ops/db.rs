@@ -148,34 +148,41 @@ fn migrate(session: &Session, url: &Url, args: &Migrate) -> anyhow::Result<Repor
     let files = layout::read(&folder)?;
     claimed.claim()?;
     let applied = claimed.database.applied()?;
+    let tools = if args.action == Action::Up { claimed.database.other_tools()? } else { vec![] };
     let moves = renumbering::find(&files, &applied, &session.holder);
+    let request = plan::Request {
+        action: args.action,
+        version: args.version,
+        adopt: &args.adopt,
+        token: claimed.held.token,
+        widened_from: &claimed.held.widened_from,
+    };
+    let make_a_plan = || -> Result<Vec<Vec<plan::Step>>, Refusal> {
+        // Rolling back goes by the records, whatever the files are called now.
+        if args.action != Action::Down {
+            renumbering::require_unedited(&moves, &applied, &request)?;
+        }
+        match args.action {
+            Action::Down => {}
+            Action::Renumber => renumbering::require_room(&moves, &applied)?,
+            Action::Up | Action::Redo | Action::Baseline => renumbering::require_none(&moves)?,
+        }
+        let units = plan::units(&request, &files, &applied)?;
+        let steps = units.concat();
+        if applied.is_empty() {
+            other_tools::require_none(&tools)?;
+        }
+        other_tools::require_not_run(&tools, &steps)?;
+        if args.action != Action::Renumber {
+            claimed.database.require_able_to_run(&steps)?;
+        }
+        Ok(units)
+    };
+    let units = make_a_plan().map_err(|refusal| claimed.refuse(refusal))?;
     let done = if args.action == Action::Renumber {
-        renumbering::require_room(&moves, &applied)?;
         claimed.renumber(&moves)?;
         moves.iter().map(renumbering::Move::describe).collect()
     } else {
-        // Rolling back goes by the records, whatever the files are called now.
-        if args.action != Action::Down {
-            renumbering::require_none(&moves)?;
-        }
-        let request = plan::Request {
-            action: args.action,
-            version: args.version,
-            adopt: &args.adopt,
-            token: claimed.held.token,
-            widened_from: &claimed.held.widened_from,
-        };
-        let units = plan::units(&request, &files, &applied)
-            .map_err(|refusal| claimed.remember_if_fenced(refusal))?;
-        let steps = units.concat();
-        if args.action == Action::Up {
-            let tools = claimed.database.other_tools()?;
-            if applied.is_empty() {
-                other_tools::require_none(&tools)?;
-            }
-            other_tools::require_not_run(&tools, &steps)?;
-        }
-        claimed.database.require_able_to_run(&steps)?;
         carry_out(&mut claimed, &units)?
     };
     let lines = if done.is_empty() { vec!["Nothing to do.".to_owned()] } else { done.clone() };

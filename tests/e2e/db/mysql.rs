@@ -121,9 +121,10 @@ fn files_and_urls_made_for_other_clients_work(team: &Team, server: &Mysql) {
         ("3_dump", "LOCK TABLES t WRITE; INSERT INTO t VALUES (3); USE information_schema;"),
         ("4_open", "START TRANSACTION; INSERT INTO t VALUES (4);"),
         ("5_empty", "-- nothing yet"),
+        ("6_read_only", "SET SESSION TRANSACTION READ ONLY;"),
     ];
     files.iter().for_each(|(name, up)| migration(a, name, up, ""));
-    a.fence("db migrate").says("applied 5_empty").ok();
+    a.fence("db migrate").says("applied 6_read_only").ok();
     assert_eq!(server.sql("SELECT id FROM shop.t ORDER BY 1").ok(), "1\n2\n3\n4");
 
     let gos = server.url.replace('@', "@tcp(").replace("/shop", ")/shop?multiStatements=true");
@@ -135,6 +136,11 @@ fn files_and_urls_made_for_other_clients_work(team: &Team, server: &Mysql) {
         gos,
     ] {
         assert_eq!(a.command("db migrate").env("DATABASE_URL", url).run().ok(), "Nothing to do.");
+    }
+    // These ask for a verified certificate, and the server's is from no known authority.
+    for parameter in ["ssl=true", "sslaccept=strict"] {
+        let url = format!("{}?{parameter}", server.url);
+        a.command("db migrate").env("DATABASE_URL", url).run().fails("certificate");
     }
 }
 

@@ -16,6 +16,10 @@ pub fn another_tools_work(a: &Agent, sql: Sql) {
         ("goose_db_version", "version_id"),
         ("_prisma_migrations", "migration_name"),
         ("billing_migrations", "version"),
+        ("schema_migrations", "filename"),
+        ("bun_migrations", "name"),
+        ("schemaversions", "scriptname"),
+        ("phinxlog", "version"),
     ] {
         sql(&format!("CREATE TABLE {table} ({column} int); INSERT INTO {table} VALUES (2)"));
         a.fence("db migrate").refused("INVALID").says(&format!("up to 2, in {table}"));
@@ -25,6 +29,7 @@ pub fn another_tools_work(a: &Agent, sql: Sql) {
         "CREATE TABLE _sqlx_migrations (version int); INSERT INTO _sqlx_migrations VALUES (1), (2)",
     );
     a.fence("db migrate").refused("INVALID").says("baseline VERSION");
+    a.fence("timeline").says("!! INVALID writing db/migrations").omits("33  writes ").ok();
     a.fence("db migrate baseline 1").ok();
     a.fence("db migrate").refused("INVALID").says("`git fence db migrate baseline 2`");
     a.fence("db migrate baseline 2").ok();
@@ -99,6 +104,40 @@ fn on_postgresql() {
 }
 
 #[test]
+fn a_file_that_is_edited_while_it_is_renumbered_does_not_run_twice() {
+    let (team, postgres) = team_with_postgres();
+    let (seed, undo) = ("INSERT INTO t VALUES (1)", "DELETE FROM t");
+    postgres.sql("app", "CREATE TABLE t (id int)").ok();
+    team.a.fence("acquire db/migrations").ok();
+    migration(&team.a, "2_seed", seed, undo);
+    team.a.fence("db migrate").ok();
+    team.a.fence("release").ok();
+    team.a.clone.sh("rm db/migrations/2_*");
+
+    for (agent, name, down) in
+        [(&team.b, "3_seed", undo), (&team.a, "3-Seed", ""), (&team.a, "3_seed_data", undo)]
+    {
+        agent.fence("acquire db/migrations").ok();
+        migration(agent, name, &format!("-- Number 3\n{seed}"), down);
+        for command in ["db migrate", "db migrate renumber"] {
+            agent.fence(command).refused("INVALID").says("back as it was applied");
+        }
+        agent.fence("release").ok();
+        agent.clone.sh("rm db/migrations/3*");
+    }
+    let a = &team.a;
+    a.fence("acquire db/migrations").ok();
+    migration(a, "3_seed", seed, undo);
+    a.fence("db migrate renumber").ok();
+    assert_eq!(a.fence("db migrate").ok(), "Nothing to do.");
+    assert_eq!(postgres.sql("app", "SELECT count(*) FROM t").ok(), "1");
+
+    a.clone.sh("rm db/migrations/3*");
+    migration(a, "4_again", &format!("{seed} /* new */"), &format!("{undo} /* new */"));
+    assert_eq!(a.fence("db migrate").ok(), "applied 4_again");
+}
+
+#[test]
 fn a_layout_that_would_be_skipped_is_refused() {
     let (team, postgres) = team_with_postgres();
     let a = &team.a;
@@ -110,6 +149,12 @@ fn a_layout_that_would_be_skipped_is_refused() {
         "versions/ab12.py env.py",
         "V1__a.sql",
         "1_a.up.sql 2_b.go",
+        "1_a.up.sql v2__b.py",
+        "1_a.up.sql m20260101_000001_c.rs",
+        "1_a.up.sql tenants/eu/3_c.up.sql",
+        "0001-a.txt",
+        "1.1_a.up.sql 1.2_b.down.sql",
+        "2026-01-05-120000_a.up.sql",
     ] {
         files.split(' ').for_each(|name| a.file(&format!("db/migrations/{name}"), "SELECT 1"));
         a.fence("db migrate").refused("INVALID").says("`git fence db run -- CMD`");
@@ -118,6 +163,7 @@ fn a_layout_that_would_be_skipped_is_refused() {
     a.file("db/migrations/.gitkeep", "");
     assert_eq!(a.fence("db migrate").ok(), "Nothing to do.");
 
+    a.file("db/migrations/queries/report.sql", "SELECT 1");
     a.file("db/migrations/1_a.UP.SQL", "CREATE TABLE a (id int)");
     a.file("db/migrations/1_b.down.sql", "DROP TABLE a");
     assert_eq!(a.fence("db migrate").ok(), "applied 1_a");

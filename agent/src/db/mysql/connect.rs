@@ -20,15 +20,24 @@ impl Mysql {
         let roots = url.parameter(&["ssl-ca", "sslca", "sslrootcert"]).map(PathBuf::from);
         let verified = SslOpts::default().with_root_cert_path(roots);
         let mode = url.parameter(&["ssl-mode", "ssl_mode", "sslmode", "tls"]);
+        // Prisma, Node's drivers and JDBC ask for TLS in these ways.
+        let mode = mode.or(url.parameter(&["sslaccept", "ssl", "useSSL"]));
         let mode = mode.map(|mode| mode.to_lowercase().replace('-', "_"));
         let is_optional = matches!(mode.as_deref(), Some("preferred" | "prefer"));
         let tls = match mode.as_deref() {
             None if verified.root_cert_path().is_some() => Some(verified),
             None | Some("disabled" | "disable" | "false") => None,
-            Some("preferred" | "prefer" | "required" | "require" | "skip_verify") => {
-                Some(verified.with_danger_accept_invalid_certs(true))
+            Some(
+                "preferred"
+                | "prefer"
+                | "required"
+                | "require"
+                | "skip_verify"
+                | "accept_invalid_certs",
+            ) => Some(verified.with_danger_accept_invalid_certs(true)),
+            Some("verify_ca" | "verify_identity" | "verify_full" | "true" | "strict") => {
+                Some(verified)
             }
-            Some("verify_ca" | "verify_identity" | "verify_full" | "true") => Some(verified),
             Some(_) => bail!(Refusal::invalid(
                 "ssl-mode",
                 "give DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY"

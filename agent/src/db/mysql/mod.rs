@@ -104,10 +104,13 @@ impl Mysql {
         self.has_run_a_script = true;
         let batches = delimiter::batches(&script.sql);
         let outcome = batches.iter().try_for_each(|batch| self.execute(batch));
-        // The script may have left a transaction open, locked tables or gone to another database.
+        // The script may have left a transaction open, locked tables, forbidden writes or gone to
+        // another database.
         let end = if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" };
         let name = identifier(&self.name);
-        let restored = self.execute(&format!("{end}; UNLOCK TABLES; {OUR_SETTINGS}; USE {name}"));
+        let restored = self.execute(&format!(
+            "{end}; UNLOCK TABLES; SET SESSION TRANSACTION READ WRITE; {OUR_SETTINGS}; USE {name}"
+        ));
         outcome.and(restored).map_err(|error| {
             let warning =
                 "MySQL commits each statement at once, so part of it may have taken effect.";
