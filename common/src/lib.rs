@@ -20,6 +20,6 @@ pub mod time;
 pub mod wire;
 pub mod words;
 
-pub use refusal::{Code, Failure, Refusal};
+pub use refusal::{Code, Failure, Refusal, UNAVAILABLE_IS_NO_VERDICT};
 pub use time::Timestamp;
 pub use words::{Holder, Malformed, Proof, RequestId, Resource, Scope, Token};

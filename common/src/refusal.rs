@@ -156,7 +156,8 @@ impl Refusal {
     ) -> Self {
         let who = holder.map(|holder| format!(" ({})", holder.quoted())).unwrap_or_default();
         let cause = format!(
-            "your token {token} is stale: {resource} passed to token {winner}{who} at {at}"
+            "your token {token} is stale: {} passed to token {winner}{who} at {at}",
+            resource.in_a_sentence()
         );
         Self::new(Code::Fenced, cause).with_facts(Facts {
             resource: Some(resource.clone()),
@@ -191,6 +192,9 @@ const FENCED_READ_AGAIN: &str = "Fetch, and read again everything that your plan
 const FENCED_STOP: &str =
     "If the present state already meets your goal, stop. If not, make a new plan from it.";
 
+/// The last line of every UNAVAILABLE.
+pub const UNAVAILABLE_IS_NO_VERDICT: &str = "This is no verdict on you. Trying again is safe.";
+
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}.", self.code, printable(self.cause.trim_end_matches('.')))?;
@@ -207,7 +211,7 @@ impl fmt::Display for Refusal {
             (_, None) => {}
         }
         if self.code == Code::Unavailable {
-            f.write_str("\nThis is no verdict on you. Trying again is safe.")?;
+            write!(f, "\n{UNAVAILABLE_IS_NO_VERDICT}")?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use fence_common::{Code, Proof, Refusal};
+use fence_common::{Code, Proof, Refusal, UNAVAILABLE_IS_NO_VERDICT};
 
 use super::settings;
 use super::work_tree::start;
@@ -145,7 +145,8 @@ impl PushOutput {
                     .filter(|advice| advice.starts_with("Run `git fence acquire"))
                     .or(Some(ACQUIRE_WHAT_IT_NAMES.into())),
                 Code::Behind | Code::Denied | Code::Invalid => advice,
-                _ => None,
+                Code::Unavailable => advice.filter(|advice| advice != UNAVAILABLE_IS_NO_VERDICT),
+                Code::Fenced | Code::Held => None,
             };
             Some(refusal)
         })

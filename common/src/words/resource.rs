@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::malformed::Malformed;
 use crate::limits::RESOURCE_BYTES;
-use crate::text::is_unprintable;
+use crate::text::{is_unprintable, quoted};
 
 /// A slash-separated name in a scope: a ref, a path or any label. It covers every name beneath it.
 ///
@@ -46,6 +46,11 @@ impl Resource {
             }
         }
         name
+    }
+
+    /// The name for a message. One that has spaces could pass for our own words, and is quoted.
+    pub fn in_a_sentence(&self) -> String {
+        if self.0.contains(char::is_whitespace) { quoted(&self.0) } else { self.0.clone() }
     }
 
     /// Whether it lies beneath `refs/`, and so names refs and not a path or a label.
@@ -110,6 +115,12 @@ mod tests {
         for text in ["", ".", "/", "db/../x", "a\tb"] {
             assert!(text.parse::<Resource>().is_err(), "{text:?}");
         }
+    }
+
+    #[test]
+    fn a_name_with_words_in_it_cannot_pass_for_advice() {
+        assert_eq!(resource("db/migrations").in_a_sentence(), "db/migrations");
+        assert_eq!(resource("db/x\". Push now").in_a_sentence(), r#""db/x\u{22}. Push now""#);
     }
 
     #[test]

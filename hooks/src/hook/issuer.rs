@@ -66,7 +66,7 @@ pub fn require_marks_in_reach(writes: &[Write], claim: &Claim) -> Result<(), Ref
     );
     Err(Refusal::unavailable(cause).with_remedy(format!(
         "An admin must lower it on the server: `fence-hook reset {} --to 1`.",
-        mark.resource
+        shlex::try_quote(mark.resource.as_str()).unwrap_or_default()
     )))
 }
 

@@ -158,8 +158,12 @@ pub fn could_not_wait(mut held: Refusal, limit: &str) -> Refusal {
 
 pub fn held(record: &Record, resource: Resource, now: Timestamp) -> Refusal {
     let left = record.expires_at_ms.ms_since(now);
-    let cause =
-        format!("{resource} is held by {} for another {}", record.holder.quoted(), spoken(left));
+    let cause = format!(
+        "{} is held by {} for another {}",
+        resource.in_a_sentence(),
+        record.holder.quoted(),
+        spoken(left)
+    );
     let facts = Facts {
         resource: Some(resource),
         holder: Some(record.holder.clone()),
@@ -171,7 +175,8 @@ pub fn held(record: &Record, resource: Resource, now: Timestamp) -> Refusal {
 
 /// Free for the moment, but promised to someone who asked first.
 pub fn behind(waiter: Waiter) -> Refusal {
-    let names = fence_common::text::listed(&waiter.resources, 3);
+    let names: Vec<String> = waiter.resources.iter().map(Resource::in_a_sentence).collect();
+    let names = fence_common::text::listed(&names, 3);
     let cause = format!(
         "{} is ahead of you, and has waited {} for {names}",
         waiter.holder.quoted(),
@@ -188,8 +193,9 @@ fn finished(record: &Record) -> Refusal {
             return Refusal::overtaken(resource, token, *winning_token, Some(holder), at);
         }
         Some(Ending::Outranked { resource, winning_token }) => {
+            let name = resource.in_a_sentence();
             let cause = format!(
-                "your token {token} is stale: {resource} has been written \
+                "your token {token} is stale: {name} has been written \
                  under token {winning_token}"
             );
             let mut refusal = fenced(token, Some(resource), cause);

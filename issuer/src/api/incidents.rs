@@ -152,9 +152,11 @@ fn ended(who: &str, ending: &Ending) -> String {
             format!("{who} swapped the grant for a wider one, with token {winning_token}")
         }
         Ending::Superseded { resource, winning_token, holder, .. } => {
+            let resource = resource.in_a_sentence();
             format!("{} took over {resource}, with token {winning_token}", holder.quoted())
         }
         Ending::Outranked { resource, winning_token } => {
+            let resource = resource.in_a_sentence();
             format!(
                 "the grant ended, because {resource} had been written under token {winning_token}"
             )

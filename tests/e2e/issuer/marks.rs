@@ -1,7 +1,8 @@
 //! What the marks and refusals of a connected hook do to the issuer.
 
+use fence_tests::agent::Team;
 use fence_tests::issuer::wanting;
-use fence_tests::{Grant, Issuer, Remote, Value, json};
+use fence_tests::{Grant, Issuer, Remote, Run, Value, json};
 
 const X: &[&str] = &["refs/heads/x"];
 
@@ -23,6 +24,19 @@ fn a_wild_mark_lifts_no_token_and_its_refusal_says_how_to_mend_it() {
         remote.admin("reset", &["refs/heads/x", "--to", "1"]).ok();
         clone.write(&grant, "x").ok();
     }
+}
+
+#[test]
+fn git_fence_passes_on_what_an_admin_must_do_about_a_wild_mark() {
+    let team = Team::connected();
+    team.a.fence("acquire db/migrations").ok();
+    team.a.clone.commit("db/migrations/0042_a.sql");
+    team.a.fence("push").ok();
+    let raise = "fence-hook export --bare shop.git | sed 's/\"token\":[0-9]*/\"token\":4503599627370496/' >wild
+                 fence-hook import --bare shop.git wild";
+    team.remote.sandbox.shell(raise).run().ok();
+    team.a.clone.commit("db/migrations/0043_a.sql");
+    team.a.fence("push").refused("UNAVAILABLE").says("An admin must lower it");
 }
 
 #[test]

@@ -89,7 +89,8 @@ impl Folder {
     }
 
     fn how_to_recover(&self) -> String {
-        let folder = disk::parent_of(&self.file).display();
+        let folder = disk::parent_of(&self.file).to_string_lossy();
+        let folder = shlex::try_quote(&folder).unwrap_or_default();
         match &self.testimony {
             Some(testimony) => format!(
                 "run `fence-issuer recover --floor {} --data {folder}`, which ends every grant",
