@@ -8,18 +8,20 @@ use anyhow::{Context, ensure};
 use crate::store::ledger::Journal;
 use crate::store::{Command, Op, Outcome, Round};
 
-/// The counter, the last event's id, the outcomes, the events, and the rest of the round.
-pub type Reply = (u64, u64, Vec<String>, Vec<String>, String);
+/// The counter, the last event's id, the outcomes and the events with one to a line, and the rest of
+/// the round.
+pub type Reply = (u64, u64, String, String, String);
 
 pub fn round(
     (_, _, outcomes, events, rest): Reply,
     commands: &[&Command],
     hushed: &[String],
 ) -> anyhow::Result<Round> {
+    let outcomes: Vec<&str> = outcomes.lines().collect();
     ensure!(outcomes.len() == commands.len(), "the outcomes do not match the commands");
     let mut round: Round = serde_json::from_str(&rest)?;
     let mut grants = Journal { hushed: hushed.to_vec(), ..Journal::default() };
-    for (command, text) in commands.iter().zip(&outcomes) {
+    for (command, text) in commands.iter().zip(outcomes) {
         round.outcomes.push(match &command.op {
             Op::Acquire(wanted) if !text.starts_with('{') => {
                 let record = Box::new(wanted.granted(text.parse()?, round.now));
@@ -30,7 +32,7 @@ pub fn round(
         });
     }
     let mut grants = grants.new.into_iter();
-    for text in &events {
+    for text in events.lines() {
         if text.starts_with('{') {
             round.events.push(serde_json::from_str(text)?);
         } else {

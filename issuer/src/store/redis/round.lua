@@ -39,8 +39,8 @@ local is_any_freed = state.last_reset > round.seen_event or #freed >= FREED_KEPT
 return {
   digits(state.counter),
   digits(state.last_event),
-  outcomes,
-  events,
+  table.concat(outcomes, '\n'),
+  table.concat(events, '\n'),
   '{"now":' .. now_text
     .. ',"freed":' .. (is_any_freed and 'null' or '[' .. table.concat(freed, ',') .. ']')
     .. ',"counts":{"live":' .. call('ZCARD', LIVE) - 1 .. ',"lapsed":' .. call('ZCARD', LAPSED) - 1
