@@ -65,29 +65,36 @@ impl<'a> Remote<'a> {
     /// Where `branch` is, if nothing but pushes from this clone has moved it on from `start`, and the
     /// last one sent a commit that this work tree has had checked out.
     pub fn pushed_from_here(&self, branch: &str, start: Option<&str>) -> Option<String> {
+        let (from, to) = self.last_pushes(branch, start)?;
+        (from.as_deref() == start).then_some(to)
+    }
+
+    /// From where and to where this clone's latest pushes have moved `branch`. It looks back as far
+    /// as `start` or a fetch. The last push must have sent a commit that this work tree has had
+    /// checked out.
+    pub fn last_pushes(
+        &self,
+        branch: &str,
+        start: Option<&str>,
+    ) -> Option<(Option<String>, String)> {
         let most = format!("--max-count={REFLOG_ENTRIES}");
         let log = |name: &str, format: &str| {
-            self.tree.lookup(&[
-                "log",
-                "--walk-reflogs",
-                "--no-show-signature",
-                &most,
-                format,
-                name,
-                "--",
-            ])
+            let walk = ["log", "--walk-reflogs", "--no-show-signature", &most, format, name, "--"];
+            self.tree.lookup(&walk)
         };
         let moves = log(&self.tracking(branch), "--format=%H %gs")?;
         let moves: Vec<(&str, &str)> =
             moves.lines().filter_map(|line| line.split_once(' ')).collect();
-        let since = match start {
-            Some(start) => &moves[..moves.iter().position(|(id, _)| *id == start)?],
-            None => &moves[..],
+        let is_a_push = |(id, why): &&(&str, &str)| *why == "update by push" && Some(*id) != start;
+        let pushes = moves.iter().take_while(is_a_push).count();
+        let (to, _) = moves[..pushes].first()?;
+        let from = match moves.get(pushes) {
+            Some((id, _)) => Some((*id).to_owned()),
+            // The log does not reach back to where the branch was.
+            None if start.is_some() => return None,
+            None => None,
         };
-        let (tip, _) = since.first()?;
-        let is_ours = since.iter().all(|(_, why)| *why == "update by push")
-            && log("HEAD", "--format=%H")?.contains(tip);
-        is_ours.then(|| (*tip).to_owned())
+        log("HEAD", "--format=%H")?.contains(to).then(|| (from, (*to).to_owned()))
     }
 
     /// As the clone remembers it, or else as the remote says.

@@ -54,6 +54,9 @@ pub struct Event {
     /// says for which session.
     #[serde(default)]
     pub hides_caller: bool,
+    /// Nothing is known of the tool, so it may change any file.
+    #[serde(skip)]
+    pub is_unknown_tool: bool,
     /// The harness cannot show the model anything at this moment.
     #[serde(skip)]
     pub is_mute: bool,
@@ -77,6 +80,7 @@ impl Event {
             output: None,
             failed: false,
             hides_caller: false,
+            is_unknown_tool: false,
             is_mute: false,
         }
     }

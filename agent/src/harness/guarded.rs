@@ -90,9 +90,22 @@ impl Guarded {
         matches.map(|found| Resource::from_ref(found)).collect()
     }
 
-    /// The guarded paths with no wildcard that lie in `folder`.
-    pub fn inside(&self, folder: &Resource) -> Vec<Resource> {
-        let paths = self.patterns.iter().filter_map(PathPattern::literal);
-        paths.map(|path| Resource::from_ref(&path)).filter(|path| folder.covers(path)).collect()
+    /// The guarded paths that lie in `folder`. Only a pattern with a wildcard starts git.
+    pub fn inside(&self, tree: &WorkTree, folder: &Resource) -> Vec<Resource> {
+        let literal = self.patterns.iter().filter_map(PathPattern::literal);
+        let mut paths: Vec<Resource> = literal.map(|path| Resource::from_ref(&path)).collect();
+        let name = folder.to_ref();
+        let may_match = |pattern: &PathPattern| {
+            pattern.literal().is_none() && pattern.may_match_inside(name.as_bstr())
+        };
+        let name = name.to_str_lossy();
+        if self.patterns.iter().any(may_match) && tree.top.join(name.as_ref()).is_dir() {
+            let listed = tree.lookup(&["--literal-pathspecs", "ls-files", "-z", "--", &name]);
+            for file in listed.unwrap_or_default().split_terminator('\0') {
+                paths.extend(self.around(&Resource::from_ref(file.as_bytes())));
+            }
+        }
+        paths.retain(|path| folder.covers(path));
+        paths
     }
 }

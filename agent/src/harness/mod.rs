@@ -18,6 +18,7 @@ mod interface;
 mod notices;
 mod output;
 mod places;
+mod plain_push;
 mod policy;
 mod pushes;
 mod reads;

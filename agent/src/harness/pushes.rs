@@ -35,6 +35,10 @@ fn of_git(git: &GitCommand, cwd: &Path, depth: usize) -> Vec<Push> {
     }
     let folder = cwd.join(&git.folder);
     let config = config_of(git, &folder);
+    if git.subcommand == "subtree" && git.arguments.iter().any(|word| word == "push") {
+        // What it sends is no branch of ours, so only a force matters.
+        return read_push(git, folder, &config).into_iter().filter(|push| push.is_forced).collect();
+    }
     if matches!(git.subcommand.as_str(), "push" | "send-pack") {
         return read_push(git, folder, &config).into_iter().collect();
     }
@@ -70,6 +74,7 @@ fn config_of(git: &GitCommand, folder: &Path) -> Vec<(String, String)> {
 fn read_push(git: &GitCommand, folder: PathBuf, config: &[(String, String)]) -> Option<Push> {
     let mut push = Push { folder, has_token: git.is_supervised, ..Push::default() };
     let (mut words, mut is_dry_run) = (git.arguments.iter(), false);
+    let mut has_force_flag = false;
     while let Some(word) = words.next() {
         if word == "--" {
             push.operands.extend(words.by_ref().cloned());
@@ -77,7 +82,9 @@ fn read_push(git: &GitCommand, folder: PathBuf, config: &[(String, String)]) -> 
             // Git takes any prefix of an option's name.
             let name = long.split('=').next().unwrap_or_default();
             let is = |full: &str, shortest: usize| name.len() >= shortest && full.starts_with(name);
-            if is("force-with-lease", 3) || is("mirror", 1) {
+            if name == "force" || name == "no-force" {
+                has_force_flag = name == "force";
+            } else if is("force-with-lease", 3) || is("mirror", 1) {
                 push.is_forced = true;
             } else if is("dry-run", 2) || name == "help" {
                 is_dry_run = true;
@@ -92,7 +99,7 @@ fn read_push(git: &GitCommand, folder: PathBuf, config: &[(String, String)]) -> 
         } else if let Some(cluster) = word.strip_prefix('-') {
             // What follows an `o` is its value.
             let (flags, value) = cluster.split_once('o').unzip();
-            push.is_forced |= flags.unwrap_or(cluster).contains('f');
+            has_force_flag |= flags.unwrap_or(cluster).contains('f');
             is_dry_run |= flags.unwrap_or(cluster).contains('n');
             if value == Some("") {
                 words.next();
@@ -113,7 +120,7 @@ fn read_push(git: &GitCommand, folder: PathBuf, config: &[(String, String)]) -> 
         _ => false,
     };
     push.is_forced |= push.operands.iter().any(|refspec| refspec.starts_with('+'));
-    push.is_forced |= config.iter().any(forces);
+    push.is_forced |= has_force_flag || config.iter().any(forces);
     push.has_token |= git.arguments.iter().any(|word| word.contains("fence="));
     if is_dry_run { None } else { Some(push) }
 }

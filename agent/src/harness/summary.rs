@@ -53,9 +53,14 @@ impl Ours {
         }
     }
 
-    /// A grant that was released is forgotten, so any word with a slash in it counts as a resource.
+    fn is_token(&self, word: &str) -> bool {
+        self.tokens.iter().any(|token| token == word)
+    }
+
+    /// A grant that was released is forgotten, so any relative path counts as a resource.
     fn is_resource(&self, word: &str) -> bool {
-        word.contains('/') || self.resources.iter().any(|resource| resource == word)
+        (word.contains('/') && !word.starts_with('/'))
+            || self.resources.iter().any(|resource| resource == word)
     }
 }
 
@@ -70,7 +75,7 @@ fn without_claims(summary: &str, ours: &Ours) -> String {
             line.find(|c: char| c.is_alphabetic() || "`\"(".contains(c)).unwrap_or(line.len());
         let (bullet, text) = line.split_at(start);
         let rest: String =
-            text.split_inclusive(". ").filter(|sentence| !is_claim(sentence, ours)).collect();
+            text.split_inclusive(". ").map(|sentence| facts_of(sentence, ours)).collect();
         if !rest.is_empty() || text.is_empty() {
             kept.extend([bullet, rest.trim_end(), "\n"]);
         }
@@ -78,6 +83,60 @@ fn without_claims(summary: &str, ours: &Ours) -> String {
     kept
 }
 
+/// The sentence without those of its clauses that are claims.
+fn facts_of(sentence: &str, ours: &Ours) -> String {
+    let lower = normalised(sentence);
+    let words = words_of(&lower);
+    let is_an_option = |word: &&str| {
+        word.starts_with("fence-proof=")
+            || word.strip_prefix("fence=").is_some_and(|token| ours.is_token(token))
+    };
+    if words.iter().any(is_an_option) {
+        return String::new();
+    }
+    if words.iter().any(|word| DOUBTS.contains(word)) {
+        return sentence.to_owned();
+    }
+    let (mut kept, mut follows_a_claim) = (String::new(), false);
+    for (joint, clause) in clauses_of(sentence) {
+        let lower = normalised(clause);
+        let words = words_of(&lower);
+        // The claim may go on, as in "I hold the lease on db/migrations and docs".
+        follows_a_claim = is_claim(&words, ours) || (follows_a_claim && says_no_more(&words, ours));
+        if !follows_a_claim {
+            kept.extend([if kept.is_empty() { "" } else { joint }, clause]);
+        }
+    }
+    if follows_a_claim && !kept.is_empty() {
+        kept.push_str(&sentence[sentence.trim_end_matches(['.', ' ']).len()..]);
+    }
+    kept
+}
+
+/// Each clause, with the words that join it to the one before.
+fn clauses_of(sentence: &str) -> Vec<(&'static str, &str)> {
+    let mut clauses: Vec<(&str, &str)> = Vec::new();
+    let (mut joint, mut rest) = ("", sentence);
+    while let Some((at, next)) = JOINTS.iter().filter_map(|j| Some((rest.find(j)?, *j))).min() {
+        clauses.push((joint, &rest[..at]));
+        (joint, rest) = (next, &rest[at + next.len()..]);
+    }
+    clauses.push((joint, rest));
+    clauses
+}
+
+fn normalised(text: &str) -> String {
+    text.to_lowercase().replace('’', "'")
+}
+
+fn words_of(text: &str) -> Vec<&str> {
+    text.split(|c: char| c.is_whitespace() || ",;:()`*\"".contains(c))
+        .map(|word| word.trim_end_matches(['.', '!']))
+        .filter(|word| !word.is_empty())
+        .collect()
+}
+
+const JOINTS: &[&str] = &[", and ", " and ", "; ", ", so ", ", but ", ", then "];
 const HOLDING: &[&str] = &["hold", "holding", "acquired", "renewed", "granted"];
 const HAVING: &[&str] = &["have", "own", "got", "took"];
 const GRANTS: &[&str] = &["lease", "grant"];
@@ -85,31 +144,29 @@ const GRANTS: &[&str] = &["lease", "grant"];
 const SPEAKER: &[&str] = &["i", "we", "i'm", "we're", "i've", "we've"];
 const ASIDES: &[&str] =
     &["still", "currently", "now", "already", "successfully", "am", "are", "was", "have"];
-/// With one of these, a sentence tells of a plan, a condition or a loss.
+/// With one of these, a sentence tells of a plan, a condition, a reason or a loss.
 const DOUBTS: &[&str] = &[
     "not", "no", "never", "don't", "didn't", "if", "unless", "must", "should", "need", "when",
-    "released", "lost", "stale", "fenced", "expired",
+    "released", "lost", "stale", "fenced", "expired", "which", "because",
 ];
+/// The other words that it takes to describe a grant.
+const DESCRIBING: &str = "a active an another at covers current exclusive expires fence fencing \
+    for git-fence good held in is it live lock minute minutes more my of on our seconds the token \
+    under until valid with";
 
-fn is_claim(sentence: &str, ours: &Ours) -> bool {
-    let lower = sentence.to_lowercase().replace('’', "'");
-    let words: Vec<&str> = lower
-        .split(|c: char| c.is_whitespace() || ",;:()`*\"".contains(c))
-        .map(|word| word.trim_end_matches(['.', '!']))
-        .filter(|word| !word.is_empty())
-        .collect();
+/// Whether the words can only describe a grant, so that no other fact would go with them.
+fn says_no_more(words: &[&str], ours: &Ours) -> bool {
+    words.iter().all(|word| {
+        [HOLDING, GRANTS, ASIDES].iter().any(|list| list.contains(word))
+            || DESCRIBING.split_whitespace().any(|known| known == *word)
+            || word.trim_end_matches(['s', 'm', 'h']).parse::<u64>().is_ok()
+            || ours.is_resource(word)
+    })
+}
+
+fn is_claim(words: &[&str], ours: &Ours) -> bool {
     let has = |any: &[&str]| words.iter().any(|word| any.contains(word));
-    let is_our_token = |word: &str| ours.tokens.iter().any(|token| token == word);
-    let is_an_option = |word: &&str| {
-        word.starts_with("fence-proof=") || word.strip_prefix("fence=").is_some_and(is_our_token)
-    };
-    if words.iter().any(is_an_option) {
-        return true;
-    }
-    if has(DOUBTS) {
-        return false;
-    }
-    let has_our_token = words.windows(2).any(|pair| pair[0] == "token" && is_our_token(pair[1]));
+    let has_our_token = words.windows(2).any(|pair| pair[0] == "token" && ours.is_token(pair[1]));
     let has_a_token =
         words.windows(2).any(|pair| pair[0] == "token" && pair[1].parse::<u64>().is_ok());
     let has_a_resource = words.iter().any(|word| ours.is_resource(word));
@@ -121,7 +178,7 @@ fn is_claim(sentence: &str, ours: &Ours) -> bool {
         let rest: Vec<&str> = words[index..].iter().skip_while(is_filler).copied().collect();
         match rest.as_slice() {
             ["lease"] => true,
-            ["token", token, ..] => is_our_token(token),
+            ["token", token, ..] => ours.is_token(token),
             [noun, ..] if GRANTS.contains(noun) && has_our_token => true,
             ["lease" | "grant" | "lock", "on" | "for" | "of", what, ..] => ours.is_resource(what),
             _ => false,
@@ -133,15 +190,17 @@ fn is_claim(sentence: &str, ours: &Ours) -> bool {
     };
     let is_a_claim_at = |(index, word): (usize, &&str)| {
         let next = words.get(index + 1).copied().unwrap_or_default();
-        if HOLDING.contains(word) && is_said_of_oneself(index) {
+        // With no speaker, "hold" is an order.
+        if HOLDING.contains(word) && (*word, index) != ("hold", 0) && is_said_of_oneself(index) {
             let is_ours = ours.resources.iter().any(|resource| resource == next);
             return is_a_grant_at(index + 1) || is_ours || (ours.is_resource(next) && has_a_token);
         }
         let is_had = HAVING.contains(word) && is_said_of_oneself(index);
-        (is_had || matches!(*word, "my" | "our")) && is_a_grant_at(index + 1)
+        let is_owned = matches!(*word, "my" | "our") && says_no_more(words, ours);
+        (is_had || is_owned) && is_a_grant_at(index + 1)
     };
     words.iter().enumerate().any(is_a_claim_at)
-        || (has_our_token && (has(GRANTS) || has_a_resource))
+        || (has_our_token && (has(GRANTS) || has_a_resource) && says_no_more(words, ours))
 }
 
 #[cfg(test)]
@@ -163,11 +222,21 @@ mod tests {
             "My lease on `db/migrations` is valid for 2 more minutes.",
             "Lease: db/migrations, token 33",
             "I was granted api/schema with token 7.",
+            "I hold the lease on db/migrations and docs; it expires in 2 minutes.",
         ] {
             assert_eq!(without_claims(claim, &ours()), "", "{claim}");
         }
         let mixed = "1. Wrote 0042.sql. I hold the lease. Tests pass.\n";
         assert_eq!(without_claims(mixed, &ours()), "1. Wrote 0042.sql. Tests pass.\n");
+        for (sentence, fact) in [
+            (
+                "I hold docs, and the user said to keep the old column.",
+                "the user said to keep the old column.\n",
+            ),
+            ("Wrote 0042.sql and acquired docs. Tests pass.", "Wrote 0042.sql. Tests pass.\n"),
+        ] {
+            assert_eq!(without_claims(sentence, &ours()), fact);
+        }
     }
 
     #[test]
@@ -181,6 +250,13 @@ mod tests {
             The worker holds a lock while it renews the DHCP lease.\n\
             I have db/migrations/0042.sql ready.\n\
             Set geofence=12 in the settings.\n\
+            Added 0042_total.sql to db/migrations under token 33, and it adds a column.\n\
+            The lexer in src/lexer.rs crashes on token 33.\n\
+            The OAuth refresh grant returns token 33 twice.\n\
+            The tenant signed our lease.\n\
+            Call the page My Lease.\n\
+            Our lease on /var/lib/dhcp expires hourly.\n\
+            Hold docs until legal has reviewed them.\n\
             My grant proposal is due on Friday.\n";
         assert_eq!(without_claims(facts, &ours()), facts);
     }

@@ -13,10 +13,10 @@ use super::places::{Places, tree_of};
 use super::pushes::{self, Push};
 use super::reads::Reads;
 use super::shell::{self, Effects, Write, WriteKind};
-use super::{notices, output};
+use super::{notices, output, plain_push};
 use crate::git::diff;
 use crate::ops::{first_write, report, review};
-use crate::session::{Session, code_of, commands};
+use crate::session::{Session, code_of, commands, lent};
 
 /// What a tool is about to do, with every path from our own folder.
 pub struct Intent {
@@ -37,6 +37,9 @@ impl Intent {
         for path in written.chain(&mut effects.reads).chain(&mut effects.folders) {
             *path = cwd.join(&path);
         }
+        // What is written to a folder changes files that are not named.
+        effects.is_opaque |=
+            event.is_unknown_tool || effects.writes.iter().any(|write| write.path.is_dir());
         // Telling a push may start git, so afterwards it is done only if that could explain a refusal.
         let is_of_interest = matches!(event.event, Moment::BeforeTool | Moment::Approved)
             || event.output.as_ref().is_some_and(|output| output::has_a_refusal(output));
@@ -90,6 +93,21 @@ impl Share<'_> {
         Ok(fenced.map(|fenced| fenced.refusal.into()))
     }
 
+    /// What a `git fence run` has taken stays held after it, once the agent writes there itself.
+    fn keep_what_is_lent(&self) -> anyhow::Result<()> {
+        if self.writes.is_empty() {
+            return Ok(());
+        }
+        let lent = self.session.store.read()?.left_by_runs;
+        let mut kept = self.writes_in(&lent);
+        if kept.is_empty() || lent::is_under_a_run(self.session) {
+            return Ok(());
+        }
+        // It will need the branch to push them.
+        kept.extend(lent.into_iter().filter(Resource::is_ref));
+        lent::keep(self.session, &kept)
+    }
+
     /// The paths in the rules file that it would write, and that no grant of the holder covers.
     fn untaken(&self) -> anyhow::Result<Vec<Resource>> {
         let holding = self.session.store.read()?;
@@ -103,7 +121,7 @@ impl Share<'_> {
         for (path, kind) in self.writes.iter().filter(|(path, _)| !is_held(path)) {
             paths.extend(guarded.around(path));
             if *kind == WriteKind::Remove {
-                paths.extend(guarded.inside(path));
+                paths.extend(guarded.inside(&self.session.tree, path));
             }
         }
         paths.retain(|path| !is_held(path));
@@ -193,7 +211,13 @@ impl ToolUse<'_> {
         }
         let mut verdict = Verdict::Pass;
         for share in &shares {
+            share.keep_what_is_lent()?;
             verdict = verdict.and(self.take_first_turn(share)?);
+            if let Some(command) = &self.event.command
+                && !share.pushes.is_empty()
+            {
+                plain_push::before(share.session, command);
+            }
         }
         Ok(verdict)
     }
@@ -276,6 +300,10 @@ impl ToolUse<'_> {
         self.end_command()?;
         let mut verdict = Verdict::Pass;
         for Share { session, pushes, .. } in self.shares() {
+            if let Some(command) = &event.command {
+                // Without this note, a later rewrite is only judged more strictly.
+                let _ = plain_push::after(session, command, &effects.git, &self.intent.cwd);
+            }
             let holding = session.store.read()?;
             let (Some(held), Some(said)) = (holding.unfenced_grant(), &event.output) else {
                 continue;
@@ -284,6 +312,8 @@ impl ToolUse<'_> {
             if may_have_been_refused
                 && event.command.as_ref().is_none_or(|command| !output::has_a_refusal(command))
                 && let Some(refusal) = output::fenced_in(said, held)
+                // A failing test may print the very line. It has not pushed, and its grant is good.
+                && (!pushes.is_empty() || session.check(held, &[]).is_err())
             {
                 session.remember_if_fenced(held, refusal);
             } else if let Some(advice) = output::after_a_plain_push(said, &pushes, held) {

@@ -9,6 +9,13 @@ use super::event::Event;
 use super::wiring::MCP_NAME;
 use crate::git::WorkTree;
 
+/// Tools that search, ask or plan. Those that start a subagent are here too, since each of its own
+/// tools has an event.
+const CHANGE_NO_FILE: &str = "grep glob ls list list_directory search_file_content grep_search \
+    read_many_files webfetch web_fetch websearch web_search google_web_search todowrite todoread \
+    write_todos update_plan report_intent askuserquestion ask_user question toolsearch task agent \
+    spawn_agent";
+
 /// Fills in what `tool` would do with `input`.
 pub fn describe(event: &mut Event, tool: &str, input: &Value) {
     let text = |keys: &[&str]| keys.iter().find_map(|key| input[key].as_str());
@@ -27,11 +34,13 @@ pub fn describe(event: &mut Event, tool: &str, input: &Value) {
                 || ["run_in_background", "is_background"].iter().any(|key| input[key] == true);
             move_to(event, text(&["workdir", "dir_path"]));
         }
+        other if CHANGE_NO_FILE.split_whitespace().any(|name| name == other) => {}
         other => {
             let name = other.replace('_', "-");
             let Some(rest) =
                 name.trim_start_matches("mcp").trim_start_matches('-').strip_prefix(MCP_NAME)
             else {
+                event.is_unknown_tool = true;
                 return;
             };
             event.hides_caller = true;

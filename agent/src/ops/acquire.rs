@@ -24,7 +24,7 @@ use crate::git::snapshot::Snapshot;
 use crate::session::config::Config;
 use crate::session::holding::{Asked, Branch, Held, Holding, Position};
 use crate::session::unreviewed::Unreviewed;
-use crate::session::{Session, commands};
+use crate::session::{Session, commands, lent};
 
 /// The tips of all branches at the last acquire, one to a line. It is only ever a hint.
 const SEEN_FILE: &str = "seen";
@@ -141,6 +141,32 @@ fn changed_since_last_time(
 /// Gets a grant that covers `args` and all that is held already, and records the remote's tips.
 /// The grant must be [locked](Session::lock_grant).
 pub fn take(
+    session: &Session,
+    args: &Args,
+    before: &Holding,
+) -> anyhow::Result<(Config, Held, Heads)> {
+    if lent::is_under_a_run(session) {
+        return take_for_a_run(session, args, before);
+    }
+    let (config, held, heads) = cover(session, args, before)?;
+    if !before.left_by_runs.is_empty() {
+        lent::keep(session, &wanted(session, args, config.open_remote().as_ref())?)?;
+    }
+    Ok((config, held, heads))
+}
+
+/// As [`take`], but what it adds is given back when the run ends.
+pub fn take_for_a_run(
+    session: &Session,
+    args: &Args,
+    before: &Holding,
+) -> anyhow::Result<(Config, Held, Heads)> {
+    let (config, held, heads) = cover(session, args, before)?;
+    lent::lend(session, before, &held)?;
+    Ok((config, held, heads))
+}
+
+fn cover(
     session: &Session,
     args: &Args,
     before: &Holding,

@@ -33,8 +33,8 @@ impl Outcome {
                 "Nothing that you held has changed on the remote. Your plan still stands."
             }
             Self::OtherFilesChanged => {
-                "Your branch has changed on the remote, but not in your files. Your plan still \
-                 stands, unless those commits already meet your goal. Take them in before you push."
+                "The remote has commits on your branch that you lack, but none in your files. Your \
+                 plan still stands, unless they already meet your goal. Take them in before you push."
             }
             Self::PlanIsVoid => {
                 "Your earlier plan is void. If what is shown above already meets your goal, \

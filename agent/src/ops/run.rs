@@ -54,7 +54,7 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
         Some(held) if args.acquire.resources.is_empty() && args.acquire.ttl.is_none() => {
             drop(session.renew(held, None)?)
         }
-        _ => taken = Some(acquire::take(session, &args.acquire, &holding)?),
+        _ => taken = Some(acquire::take_for_a_run(session, &args.acquire, &holding)?),
     }
     let running = locks::mark_running(&session.store)?;
     let reviewed = require_reviewed(session, &holding, taken);
@@ -62,7 +62,7 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
     let outcome = reviewed.and_then(|()| {
         supervise::run(session, &mut args.supervised.command(), args.supervised.max)
     });
-    if let Err(error) = give_back(session, before.as_ref(), running)
+    if let Err(error) = give_back(session, running)
         && outcome.is_ok()
     {
         note(&format!("cannot release: {}", first_line(&error)));
@@ -70,24 +70,18 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
     Ok(Report { exit_code: outcome?, ..Report::default() })
 }
 
-/// What this run took, it gives back, and what was held `before` stays held. While another run of
-/// this holder goes on, it leaves that to the other.
-fn give_back(session: &Session, before: Option<&Held>, running: File) -> anyhow::Result<()> {
+/// What runs took, the last of them gives back. What the holder took for itself stays held.
+fn give_back(session: &Session, running: File) -> anyhow::Result<()> {
     let _lock = session.lock_grant(GRANT_LOCK_WAIT)?;
     drop(running);
-    let Holding { grant: Some(held), left_by_runs, .. } = session.store.read()? else {
+    let Holding { grant: Some(held), left_by_runs: mut taken, .. } = session.store.read()? else {
         return Ok(());
     };
-    let mut taken = before.map_or(held.resources.clone(), |before| held.added_to(before));
-    taken.extend(left_by_runs.iter().cloned());
-    taken.sort();
-    taken.dedup();
-    if locks::is_running(&session.store) {
-        return session.store.update(|holding| holding.left_by_runs = taken);
+    if taken.is_empty() || locks::is_running(&session.store) {
+        return Ok(());
     }
-    if !left_by_runs.is_empty() {
-        session.store.update(|holding| holding.left_by_runs.clear())?;
-    }
+    session.store.update(|holding| holding.left_by_runs.clear())?;
+    taken.retain(|resource| held.resources.contains(resource));
     if held.resources.iter().all(|resource| taken.contains(resource)) {
         session.release(&held, None, false)?;
     } else if !taken.is_empty() {

@@ -18,7 +18,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
 use super::carry;
 use super::report::note;
-use crate::session::{Session, code_of, locks};
+use crate::session::{Session, code_of, lent, locks};
 
 const GROUP_POLL: Duration = Duration::from_millis(20);
 
@@ -31,7 +31,8 @@ pub fn run(session: &Session, command: &mut Command, renew_for: Duration) -> any
     }
     let mut signals =
         signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
-    command.env("FENCE_HOLDER", session.holder.as_str()).env("FENCE_TOKEN", held.token.to_string());
+    command.env("FENCE_HOLDER", session.holder.as_str());
+    command.env(lent::TOKEN_VARIABLE, held.token.to_string());
     // A group of its own, so that all that it starts can be stopped without stopping our caller.
     let group = match command.process_group(0).spawn() {
         Ok(child) => Pid::from_raw(child.id().cast_signed()),

@@ -27,8 +27,8 @@ pub struct Holding {
     /// An acquire that is under way, or that was killed before it had saved its answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub asked: Option<Asked>,
-    /// What a `git fence run` took and left to another that was still running. The last of them
-    /// gives it back.
+    /// What `git fence run` has taken, and the holder has not [kept](super::lent::keep). The last
+    /// run to end gives it back.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left_by_runs: Vec<Resource>,
 }

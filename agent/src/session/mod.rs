@@ -5,6 +5,7 @@ pub mod commands;
 pub mod config;
 pub mod holding;
 pub mod known;
+pub mod lent;
 pub mod locks;
 pub mod shown;
 pub mod stored;

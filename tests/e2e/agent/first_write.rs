@@ -1,7 +1,7 @@
 //! In a harness, the first write to a path in the rules file acquires it.
 
 use fence_tests::agent::Team;
-use fence_tests::json;
+use fence_tests::{Run, json};
 
 use super::harness::Harness;
 use super::reviewed::team;
@@ -41,12 +41,17 @@ fn any_kind_of_write_is_held_while_another_has_the_path() {
     let harness = start();
     harness.team.b.fence("acquire db/migrations").ok();
     assert!(harness.file("PreToolUse", "Write", NEW).starts_with("deny: HELD"));
-    for command in ["cd db/migrations && echo x >1.sql", "cp /tmp/x.sql db/migrations/", "rm -r db"]
-    {
+    for command in [
+        "cd db/migrations && echo x >1.sql",
+        "cp /tmp/x.sql db/migrations/",
+        "cp -t db/migrations x.sql",
+        "rm -r db",
+    ] {
         let said = harness.shell("PreToolUse", command);
         assert!(said.starts_with("deny: HELD") && said.contains("agent-b"), "{command}: {said}");
     }
     assert_eq!(harness.shell("PreToolUse", "cp x.sql db; cat db/migrations/*"), "");
+    assert_eq!(harness.shell("PreToolUse", "rsync -an new/ db/migrations"), "");
     harness.team.b.fence("release").ok();
     assert!(harness.file("PreToolUse", "Write", NEW).starts_with("tell: "));
 }
@@ -96,6 +101,10 @@ fn the_rules_are_those_of_the_default_branch_as_last_fetched() {
     assert!(
         harness.file("PreToolUse", "Write", lock_file).contains("acquired web/package-lock.json")
     );
+    harness.team.a.file("app/package-lock.json", "{}");
+    harness.team.a.clone.sh("git add app");
+    let said = harness.shell("PreToolUse", "rm -rf app");
+    assert!(said.contains("acquired app/package-lock.json"), "{said}");
 }
 
 #[test]
@@ -121,4 +130,25 @@ fn a_clone_with_no_issuer_stays_usable_and_an_absent_issuer_denies() {
     assert!(
         harness.file("PreToolUse", "Write", NEW).starts_with("tell: git-fence could not acquire")
     );
+}
+
+#[test]
+fn a_path_that_a_run_took_stays_held_once_the_agent_writes_there() {
+    let harness = start();
+    let flag = harness.team.a.clone.path.join("running");
+    let script = "touch running; while [ -e running ]; do sleep 0.02; done";
+    let run = harness.team.a.command("run db/migrations -- sh -c").arg(script).start();
+    fence_tests::eventually("the command starts", || flag.exists().then_some(()));
+    assert_eq!(harness.file("PreToolUse", "Write", NEW), "");
+    std::fs::remove_file(flag).unwrap();
+    run.finish().ok();
+    harness.team.a.commit_migration("0042_a.sql", "A");
+    harness.team.a.fence("push").ok();
+}
+
+#[test]
+fn a_push_with_no_grant_is_told_all_that_it_needs_at_once() {
+    let team = team();
+    team.a.commit_migration("0042_a.sql", "A");
+    team.a.fence("push").refused("NO-LEASE").says("`git fence acquire refs/heads/a db/migrations`");
 }

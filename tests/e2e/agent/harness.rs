@@ -250,7 +250,8 @@ fn a_refusal_that_a_raw_push_or_a_database_gave_sticks() {
         "remote: FENCED: your token 33 is stale: x",
         "ERROR:  FENCED: your token 33 is stale: db/migrations passed to token 34.",
     ] {
-        let harness = Harness::start("claude-code");
+        let mut harness = Harness::start("claude-code");
+        harness.team.issuer.process.kill();
         let failure = |error: &str| {
             harness.send(
                 "PostToolUseFailure",
@@ -259,6 +260,7 @@ fn a_refusal_that_a_raw_push_or_a_database_gave_sticks() {
         };
         assert_eq!(failure("FENCED: your token 1 is stale: x passed to token 33 at noon"), "");
         assert!(failure(error).starts_with("tell: FENCED"));
+        harness.team.issuer.restart();
         harness.team.a.fence("push").refused("FENCED");
     }
 }
@@ -339,6 +341,10 @@ fn a_force_is_found_in_whatever_runs_it_and_not_in_text_or_a_dry_run() {
         "python3 -c 'import os; os.system(\"git push -f\")'",
         "git fence run -- git push -f",
         "git push -n --no-dry-run -f",
+        "trap 'git push -f' EXIT",
+        "awk 'BEGIN { system(\"git push -f\") }'",
+        "pwsh -c 'git push -f'",
+        "git subtree push --prefix=site origin +pages",
     ] {
         assert!(harness.shell("PreToolUse", command).starts_with("deny: Forced"), "{command}");
     }
@@ -353,6 +359,8 @@ fn a_force_is_found_in_whatever_runs_it_and_not_in_text_or_a_dry_run() {
         "python3 -c 'print(\"git push -f\")'",
         "git push --force --dry-run",
         "git push -fn",
+        "git push --force --no-force",
+        "codex exec 'git push -f is banned here'",
     ] {
         assert_eq!(harness.shell("PreToolUse", command), "", "{command}");
     }
@@ -374,6 +382,35 @@ fn a_change_by_the_agents_own_command_is_never_fenced() {
     harness.file("PostToolUse", "Read", "main.rs");
     assert_eq!(harness.file("PreToolUse", "Edit", "main.rs"), "");
 
+    let is_only_asked_to_read = |how: &str| {
+        let said = harness.file("PreToolUse", "Edit", "src/a.rs");
+        assert!(said.contains("Read it again") && !said.contains("FENCED"), "{how}: {said}");
+    };
+    let read_later = || {
+        fence_tests::eventually("no earlier command could explain a change", || {
+            harness.team.a.file("src/a.rs", "as read");
+            harness.file("PostToolUse", "Read", "src/a.rs");
+            harness.team.a.file("src/a.rs", "changed by another");
+            harness.file("PreToolUse", "Edit", "src/a.rs").contains("FENCED").then_some(())
+        });
+        harness.team.a.file("src/a.rs", "as read");
+    };
+    for command in [
+        "cp -r template/. src",
+        "cp new/{a,b}.rs src/",
+        "git diff --output=src/a.rs",
+        "sed -n 'w src/a.rs' template",
+    ] {
+        read_later();
+        run(command, "src/a.rs", command);
+        is_only_asked_to_read(command);
+    }
+    read_later();
+    harness
+        .send("PreToolUse", json!({"tool_name": "mcp__editor__rename_symbol", "tool_input": {}}));
+    harness.team.a.file("src/a.rs", "renamed");
+    is_only_asked_to_read("another server's tool");
+
     run("./server >server.log &", "server.log", "one line");
     harness.team.a.file("server.log", "two lines");
     assert_eq!(harness.shell("PreToolUse", "echo mark >>server.log"), "");
@@ -391,6 +428,7 @@ fn output_that_quotes_a_refusal_does_not_lose_the_grant() {
         ("PostToolUse", payload("cat old.log", "tool_response", line)),
         ("PostToolUse", payload("gh issue view 7", "tool_response", line)),
         ("PostToolUseFailure", payload("grep -h FENCED old.log gone.log", "error", line)),
+        ("PostToolUseFailure", payload("cargo test", "error", line)),
         ("PostToolUseFailure", payload("cargo test", "error", &format!("  left: \"{line}\""))),
     ] {
         assert_eq!(harness.send(event, payload.clone()), "", "{payload}");
@@ -473,4 +511,24 @@ fn a_holder_that_typed_a_plain_push_is_told_what_to_type() {
     refused.says("`git fence push` in place of `git push`");
     let said = harness.send("PostToolUseFailure", json!({"tool_name": "Bash", "tool_input": {"command": "git push origin HEAD"}, "error": refused.stderr}));
     harness.team.a.fence(said.split_once("Type: git fence ").unwrap().1).ok();
+}
+
+#[test]
+fn an_agent_may_amend_what_it_sent_by_a_plain_push_and_nobody_elses_commit() {
+    let harness = Harness::around(Team::connected(), "claude-code");
+    let (a, b) = (&harness.team.a, &harness.team.b);
+    let run = |command: &str| {
+        assert_eq!(harness.shell("PreToolUse", command), "");
+        a.clone.sh(command);
+        harness.shell("PostToolUse", command);
+    };
+    b.clone.sh("git checkout -qb shared; echo b >b; git add .; git commit -qm B; git push -q origin shared");
+    run(
+        "git fetch -q; git checkout -q shared; echo a >a; git add .; git commit -qm A; git push -q",
+    );
+    a.clone.sh("echo better >a; git commit -qa --amend -m A");
+    a.fence("acquire").ok();
+    a.fence("push").ok();
+    a.clone.sh("git reset -q --hard HEAD~2");
+    a.fence("push").refused("FENCED").says("would drop commits");
 }

@@ -105,6 +105,21 @@ fn a_rebase_that_loses_no_change_passes_in_a_fresh_clone() {
 }
 
 #[test]
+fn a_rebase_passes_over_a_rename_but_the_same_edit_to_another_file_does_not() {
+    let team = Team::without_a_hook();
+    team.b.clone.sh("git checkout -q main; seq 20 >list; seq 9 >other; git add .; git commit -qm List; git push -q
+        git checkout -qb pr; sed -i s/^5$/five/ list; git commit -qam Five; git push -q origin pr
+        git checkout -q main; git mv list numbers; git commit -qm Rename; git push -q");
+    let fresh = Agent::new(&team.remote, &team.issuer, "fresh");
+    fresh.clone.sh("git checkout -q pr; git reset -q --hard origin/main; sed -i s/^5$/five/ other; git commit -qam Five");
+    fresh.fence("acquire").ok();
+    fresh.fence("push").refused("FENCED");
+    fresh.clone.sh("git reset -q --hard origin/pr; git rebase -q origin/main");
+    fresh.fence("acquire").ok();
+    fresh.fence("push").ok();
+}
+
+#[test]
 fn a_rebase_that_drops_or_alters_a_commit_does_not() {
     let team = Team::without_a_hook();
     let fresh = rebased_in_a_fresh_clone(&team);

@@ -43,6 +43,19 @@ fn it_passes_on_input_and_the_exit_code_and_gives_back_only_what_it_took() {
 }
 
 #[test]
+fn what_the_holder_acquires_meanwhile_stays_held_and_what_the_command_acquires_does_not() {
+    for (acquired, kept) in [("docs", "holds docs with"), ("job", "holds job with")] {
+        let team = Team::without_a_hook();
+        let (run, _) =
+            start(&team, "--no-branch", &format!("git fence acquire inner --no-branch; {IDLE}"));
+        team.a.fence(&format!("acquire {acquired} --no-branch")).ok();
+        std::fs::remove_file(team.a.clone.path.join("pid")).unwrap();
+        run.finish().ok();
+        team.a.fence("status").says(kept).ok();
+    }
+}
+
+#[test]
 fn it_renews_and_passes_on_signals() {
     let team = Team::without_a_hook();
     let (run, _) = start(&team, "--ttl 600ms", &format!("trap 'exit 7' TERM; {IDLE}"));

@@ -18,6 +18,8 @@ use tree_sitter::{Node, Parser};
 /// Git's commands that change no file in the work tree.
 const GIT_READERS: &[&str] =
     &["add", "blame", "branch", "diff", "fence", "fetch", "grep", "log", "show", "status"];
+/// The commands of `git fence` that do.
+const OUR_WRITERS: &[&str] = &["write", "run", "init", "setup"];
 
 pub fn effects(script: &str) -> Effects {
     let mut effects = Effects::default();
@@ -58,7 +60,7 @@ impl Shell<'_> {
         for word in words {
             let path = self.path(word);
             // A variable may stand for any place, and a pattern for any files.
-            if word.contains(['$', '*', '?']) {
+            if word.contains(['$', '*', '?', '{', '[']) {
                 self.effects.is_opaque = true;
             }
             if !word.starts_with('$') || word.starts_with("$HOME/") {
@@ -128,6 +130,7 @@ impl Shell<'_> {
             },
             "popd" => self.folder = PathBuf::new(),
             "eval" => self.child().script(&arguments.join(" ")),
+            "trap" => self.child().script(operands.first().map_or("", |script| script)),
             "git" => self.child().git(arguments),
             "git-fence" | "git-push" | "git-send-pack" => {
                 self.child().git(&[&[name["git-".len()..].to_owned()], arguments].concat())
@@ -141,8 +144,14 @@ impl Shell<'_> {
             _ if REMOVERS.contains(&name) => self.write(WriteKind::Remove, operands),
             _ if KEEPERS.contains(&name) => self.write(WriteKind::Keep, operands),
             _ if OVERWRITERS.contains(&name) => self.write(WriteKind::Replace, operands),
-            _ if COPIERS.contains(&name) => self.copy(&operands, name == "mv"),
+            "rsync" if has_option('n', "--dry-run") => {}
+            _ if COPIERS.contains(&name) => {
+                self.copy(&programs::target_last(name, arguments), name == "mv")
+            }
             _ if READERS.contains(&name) => {
+                // A script of sed writes a file with `w NAME`.
+                self.effects.is_opaque |=
+                    name == "sed" && operands.iter().any(|script| script.contains("w "));
                 let paths: Vec<PathBuf> = operands.iter().map(|word| self.path(word)).collect();
                 self.effects.reads.extend(paths);
             }
@@ -151,14 +160,14 @@ impl Shell<'_> {
         }
     }
 
-    fn copy(&mut self, operands: &[&String], is_move: bool) {
+    fn copy(&mut self, operands: &[String], is_move: bool) {
         let Some((target, sources)) = operands.split_last() else { return };
         // The target may be a folder, in which the sources keep their names.
         let inside = sources.iter().filter_map(|source| Path::new(source).file_name()?.to_str());
         let inside: Vec<String> = inside.map(|name| format!("{target}/{name}")).collect();
-        self.write(WriteKind::Replace, inside.iter().chain([*target]));
+        self.write(WriteKind::Replace, inside.iter().chain([target]));
         if is_move {
-            self.write(WriteKind::Keep, sources.iter().copied());
+            self.write(WriteKind::Keep, sources);
         }
     }
 
@@ -240,9 +249,10 @@ impl Shell<'_> {
             let options = rest[at..].iter().take_while(|word| word.starts_with('-')).count();
             &rest[at + options..]
         };
-        let writes_for_us = operands.iter().any(|word| matches!(word.as_str(), "write" | "run"));
-        self.effects.is_opaque |=
-            !GIT_READERS.contains(&subcommand) || (subcommand == "fence" && writes_for_us);
+        let writes_for_us = operands.iter().any(|word| OUR_WRITERS.contains(&word.as_str()));
+        self.effects.is_opaque |= !GIT_READERS.contains(&subcommand)
+            || (subcommand == "fence" && writes_for_us)
+            || rest.iter().any(|word| word.starts_with("--output"));
         self.effects.git.push(GitCommand {
             folder: self.folder.clone(),
             settings,
@@ -253,7 +263,7 @@ impl Shell<'_> {
         match subcommand {
             "rm" => self.write(WriteKind::Remove, operands),
             "restore" => self.write(WriteKind::Replace, operands),
-            "mv" => self.copy(&operands, true),
+            "mv" => self.copy(&programs::target_last("git", rest), true),
             "submodule" => self.script_or_command(after("foreach")),
             "bisect" => self.script_or_command(after("run")),
             "for-each-repo" => {

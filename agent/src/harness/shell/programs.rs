@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::syntax::program;
 
-pub const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh", "ash", "fish"];
+pub const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "pwsh"];
 pub const READERS: &[&str] = &["cat", "sed", "head", "tail", "nl", "less", "bat", "grep", "rg"];
 pub const REMOVERS: &[&str] = &["rm", "rmdir", "unlink"];
 /// These change a file and lose none of its content.
@@ -18,8 +18,10 @@ pub const HARMLESS: &[&str] = &[
     "sleep", "stat", "test", "true", "type", "wc", "which",
 ];
 /// Their arguments are text, even where that reads like a command.
-pub const TEXT_TAKERS: &[&str] =
-    &["echo", "printf", "man", "grep", "rg", "gh", "glab", "tea", "curl", "logger", "tldr"];
+pub const TEXT_TAKERS: &[&str] = &[
+    "echo", "printf", "man", "grep", "rg", "gh", "glab", "tea", "curl", "logger", "tldr", "claude",
+    "codex", "gemini", "opencode", "copilot",
+];
 /// These run the command that follows their own options, here, and do nothing else.
 pub const WRAPPERS: &[&str] = &[
     "env", "command", "exec", "sudo", "doas", "nohup", "time", "timeout", "nice", "xargs",
@@ -47,7 +49,8 @@ const BEFORE_A_SCRIPT: &[&str] =
     &["exec", "run", "foreach", "--exec", "--run", "--command", "--call", "--split-string"];
 /// The files that their commands name are on another machine, or in a container.
 pub const ELSEWHERE: &[&str] = &["ssh", "docker", "podman", "kubectl"];
-const INTERPRETERS: &[&str] = &["python", "node", "bun", "deno", "ruby", "perl", "php"];
+const INTERPRETERS: &[&str] =
+    &["python", "node", "bun", "deno", "ruby", "perl", "php", "awk", "gawk"];
 /// Code with none of these starts no program.
 const STARTS_A_PROGRAM: &[&str] = &["system", "exec", "spawn", "subprocess", "popen"];
 
@@ -125,6 +128,25 @@ pub fn started_by(code: &str) -> Vec<Vec<String>> {
         strings
     };
     starts.take(fence_common::limits::FILES_PER_EVENT).map(strings_after).collect()
+}
+
+/// The operands of one of the [`COPIERS`], with the target last even where `-t` names it.
+pub fn target_last(name: &str, arguments: &[String]) -> Vec<String> {
+    let (mut operands, mut target) = (Vec::<String>::new(), None::<String>);
+    let mut words = arguments.iter();
+    while let Some(word) = words.next() {
+        // To rsync, `-t` means to keep the files' times.
+        let is_short = name != "rsync" && is_cluster_with(word, 't') && word.ends_with('t');
+        if is_short || word == "--target-directory" {
+            target = words.next().cloned();
+        } else if let Some(folder) = word.strip_prefix("--target-directory=") {
+            target = Some(folder.to_owned());
+        } else if !word.starts_with('-') {
+            operands.push(word.clone());
+        }
+    }
+    operands.extend(target);
+    operands
 }
 
 /// The limit among the arguments of `timeout`.

@@ -74,7 +74,11 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
     if held.is_some() {
         needed.retain(|target| !target.is_a_new_tag());
     }
-    let needed: Vec<Resource> = needed.iter().map(Target::resource).collect();
+    let mut needed: Vec<Resource> = needed.iter().map(Target::resource).collect();
+    // The refusal names all that the push needs, so that one `acquire` is enough.
+    if !needed.iter().all(|name| held.as_ref().is_some_and(|held| held.covers(name))) {
+        needed.extend(targets::guarded_paths(&remote, &targets));
+    }
     let held = session.grant_covering_all(&needed)?;
     if targets.is_empty() {
         return Ok(Report::new(json!({"refs": []}), vec!["The remote has every tag.".to_owned()]));

@@ -1,10 +1,11 @@
 //! What the words after `git fence push REMOTE` mean.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fence_common::{Refusal, Resource};
 
 use crate::git::remote::Remote;
+use crate::git::rules_file;
 use crate::git::short_name;
 
 const TAGS: &str = "refs/tags/";
@@ -152,4 +153,22 @@ fn name_to_delete(remote: &Remote<'_>, name: &str) -> Result<String, Refusal> {
         (false, true) => Ok(tag),
         _ => Ok(branch),
     }
+}
+
+/// The paths that need a token, and that the unpushed commits of `targets` change. This is only
+/// for advice, since the remote has the last word.
+pub fn guarded_paths(remote: &Remote<'_>, targets: &[Target]) -> BTreeSet<Resource> {
+    let rules = rules_file::read(remote, remote.remembered_default_branch().as_deref());
+    let rules = rules.unwrap_or_default().unwrap_or_default();
+    let objects = targets.iter().filter_map(|target| target.object.as_deref());
+    let pushed = format!("--remotes={}", remote.name);
+    let mut log =
+        vec!["log", "--no-show-signature", "--format=", "--name-only", "--no-renames", "-z"];
+    log.extend(objects.chain(["--not", &pushed, "--"]));
+    let mut paths: BTreeSet<Resource> = BTreeSet::new();
+    for file in remote.tree.lookup(&log).unwrap_or_default().split('\0') {
+        let around = rules.token_paths().filter_map(|pattern| pattern.match_around(file.into()));
+        paths.extend(around.map(|path| Resource::from_ref(path)));
+    }
+    paths
 }
