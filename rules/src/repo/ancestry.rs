@@ -10,64 +10,11 @@ use std::collections::{BinaryHeap, HashMap, HashSet};
 
 use gix::ObjectId;
 
-use super::objects::Objects;
-
-/// A commit's place in the [`Graph`].
-type Node = u32;
+use super::graph::{Node, Walker};
+use super::mainline::Mainline;
 
 /// Up to this many commits are each looked up in the quarantine, to spare a longer walk.
 const FEW_COMMITS: usize = 32;
-
-/// The commits that have been read so far. Each is read once, however many walks pass it.
-#[derive(Default)]
-pub(super) struct Graph {
-    nodes: gix::hashtable::HashMap<ObjectId, Node>,
-    commits: Vec<(ObjectId, Option<Links>)>,
-}
-
-struct Links {
-    time: i64,
-    parents: Box<[Node]>,
-}
-
-/// A graph, and where it reads the commits that it lacks.
-pub(super) struct Walker<'a> {
-    pub graph: &'a mut Graph,
-    pub objects: &'a Objects,
-}
-
-impl Walker<'_> {
-    fn node(&mut self, id: ObjectId) -> Node {
-        let Graph { nodes, commits } = &mut *self.graph;
-        *nodes.entry(id).or_insert_with(|| {
-            commits.push((id, None));
-            (commits.len() - 1) as Node
-        })
-    }
-
-    fn id(&self, node: Node) -> ObjectId {
-        self.graph.commits[node as usize].0
-    }
-
-    /// A missing commit, as beyond the edge of a shallow clone, counts as an old root.
-    fn links(&mut self, node: Node) -> anyhow::Result<&Links> {
-        let links = match self.graph.commits[node as usize].1.take() {
-            Some(links) => links,
-            None => match self.objects.commit(self.id(node))? {
-                Some(commit) => Links {
-                    time: commit.time,
-                    parents: commit.parents.into_iter().map(|id| self.node(id)).collect(),
-                },
-                None => Links { time: 0, parents: Box::default() },
-            },
-        };
-        Ok(self.graph.commits[node as usize].1.insert(links))
-    }
-
-    fn is_new(&self, node: Node) -> bool {
-        self.objects.is_new(self.id(node))
-    }
-}
 
 /// The history of some tips.
 pub struct Ancestry {
@@ -78,6 +25,8 @@ pub struct Ancestry {
     frontier: BinaryHeap<(i64, Node)>,
     /// Members that are known to descend from the whole frontier.
     above_frontier: HashSet<Node>,
+    /// That of the first tip.
+    mainline: Option<Mainline>,
 }
 
 /// Where a commit's history joins an [`Ancestry`].
@@ -92,13 +41,24 @@ impl Ancestry {
     /// Reads nothing until it is asked something.
     pub fn of(tips: Vec<ObjectId>) -> Self {
         let (members, frontier, above_frontier) = Default::default();
-        Self { tips, members, frontier, above_frontier }
+        Self { tips, members, frontier, above_frontier, mainline: None }
     }
 
     fn add(&mut self, walker: &mut Walker<'_>, node: Node) -> anyhow::Result<()> {
         if let Slot::Vacant(slot) = self.members.entry(node) {
             slot.insert(false);
             self.frontier.push((walker.links(node)?.time, node));
+        }
+        Ok(())
+    }
+
+    /// Adds the tips, unless that has been done.
+    fn begin(&mut self, walker: &mut Walker<'_>) -> anyhow::Result<()> {
+        if self.members.is_empty() {
+            for tip in self.tips.clone() {
+                let tip = walker.node(tip);
+                self.add(walker, tip)?;
+            }
         }
         Ok(())
     }
@@ -116,12 +76,7 @@ impl Ancestry {
 
     /// Walks down to the date of `node`. A yes is certain. A no is wrong if dates run backwards.
     fn meets(&mut self, walker: &mut Walker<'_>, node: Node) -> anyhow::Result<bool> {
-        if self.members.is_empty() {
-            for tip in self.tips.clone() {
-                let tip = walker.node(tip);
-                self.add(walker, tip)?;
-            }
-        }
+        self.begin(walker)?;
         let time = walker.links(node)?.time;
         while !self.members.contains_key(&node)
             && self.frontier.peek().is_some_and(|(newest, _)| *newest >= time)
@@ -172,7 +127,20 @@ impl Ancestry {
         Ok(true)
     }
 
+    /// Whether a short search finds `node` in the history. A yes is certain, and a no is not.
+    fn is_near(&mut self, walker: &mut Walker<'_>, node: Node) -> anyhow::Result<bool> {
+        self.begin(walker)?;
+        if self.members.contains_key(&node) {
+            return Ok(true);
+        }
+        let Some(first) = self.tips.first() else { return Ok(false) };
+        self.mainline.get_or_insert_with(|| Mainline::of(walker.node(*first))).finds(walker, node)
+    }
+
     fn junction(&mut self, walker: &mut Walker<'_>, start: Node) -> anyhow::Result<Junction> {
+        if self.is_near(walker, start)? {
+            return Ok(Junction { outside: Vec::new(), edge: vec![start] });
+        }
         let mut steps: usize = 8;
         loop {
             let junction = self.descend_from(walker, start)?;

@@ -1,6 +1,8 @@
 //! Reading a repository: its refs, its trees and its history. Nothing here knows a rule.
 
 mod ancestry;
+mod graph;
+mod mainline;
 mod objects;
 mod refs;
 mod repository;

@@ -8,7 +8,8 @@ use gix::ObjectId;
 use gix::bstr::{BStr, BString};
 use gix::hash::Kind;
 
-use super::ancestry::{Ancestry, Graph, Walker};
+use super::ancestry::Ancestry;
+use super::graph::{Graph, Walker};
 use super::objects::{Commit, ObjectFolders, Objects};
 use super::refs::Refs;
 use super::trees::{Change, Changes, Entry};
