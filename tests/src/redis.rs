@@ -4,7 +4,7 @@ use std::net::TcpStream;
 use std::process::Command;
 
 use crate::sandbox::free_port;
-use crate::{Run, Running, Sandbox, eventually};
+use crate::{Ran, Run, Running, Sandbox, eventually};
 
 pub struct Redis {
     pub sandbox: Sandbox,
@@ -68,11 +68,15 @@ impl Redis {
     }
 
     pub fn cli(&self, arguments: &[&str]) -> String {
-        self.sandbox
-            .command("redis-cli")
-            .args(["-p", &self.port.to_string()])
-            .args(arguments)
-            .run()
-            .ok()
+        self.try_cli(arguments).ok()
+    }
+
+    /// For a server that a Sentinel watches, which cuts its clients off whenever it gives it a role.
+    pub fn cli_until_answered(&self, arguments: &[&str]) -> String {
+        eventually("Redis answers", || Some(self.try_cli(arguments)).filter(Ran::is_ok)).ok()
+    }
+
+    fn try_cli(&self, arguments: &[&str]) -> Ran {
+        self.sandbox.command("redis-cli").args(["-p", &self.port.to_string()]).args(arguments).run()
     }
 }

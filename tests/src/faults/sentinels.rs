@@ -39,8 +39,8 @@ impl Sentinels {
     pub fn lose_the_master(&mut self, lag: Duration) {
         self.until_all_say(&["SENTINEL", "MASTER", "main"], "num-other-sentinels\n2");
         self.until_all_say(&["SENTINEL", "REPLICAS", "main"], "flags\nslave\n");
-        self.master.cli(&["ACL", "SETUSER", "default", "-psync", "-sync"]);
-        self.master.cli(&["CLIENT", "KILL", "TYPE", "replica"]);
+        self.master.cli_until_answered(&["ACL", "SETUSER", "default", "-psync", "-sync"]);
+        self.master.cli_until_answered(&["CLIENT", "KILL", "TYPE", "replica"]);
         std::thread::sleep(lag);
         self.master.process.kill();
 
@@ -51,7 +51,7 @@ impl Sentinels {
 
         std::mem::swap(&mut self.master, &mut self.replica);
         self.replica.restart();
-        self.replica.cli(&["REPLICAOF", "127.0.0.1", &port]);
+        self.replica.cli_until_answered(&["REPLICAOF", "127.0.0.1", &port]);
         until_replicating(&self.replica);
     }
 
@@ -72,6 +72,9 @@ impl Sentinels {
 
 fn until_replicating(replica: &Redis) {
     eventually("it replicates", || {
-        replica.cli(&["INFO", "replication"]).contains("master_link_status:up").then_some(())
+        replica
+            .cli_until_answered(&["INFO", "replication"])
+            .contains("master_link_status:up")
+            .then_some(())
     });
 }
