@@ -9,6 +9,9 @@ use crate::{Clone, Ran, Run, Running, Sandbox, eventually};
 
 pub const APP_INI: &str = "gitea/custom/conf/app.ini";
 const PASSWORD: &str = "only-for-this-test";
+/// Queues in memory answer sooner. But one that is emptied at the wrong moment believes for ever
+/// that it holds an item, so the checks of pull requests stay on Gitea's default queue.
+const QUEUES: &str = "[queue]\nTYPE = channel\n[queue.pr_patch_checker]\nTYPE = level\n";
 
 pub struct Gitea {
     pub sandbox: Sandbox,
@@ -36,7 +39,7 @@ impl Gitea {
                  [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\nSQLITE_TIMEOUT = 30000\n\
                  [security]\nINSTALL_LOCK = true\nPASSWORD_HASH_ALGO = pbkdf2$1000$32\n\
                  [cron.update_checker]\nENABLED = false\n[actions]\nENABLED = false\n\
-                 [queue]\nTYPE = channel\n[picture]\nDISABLE_GRAVATAR = true\n[log]\nLEVEL = Warn\n",
+                 {QUEUES}[picture]\nDISABLE_GRAVATAR = true\n[log]\nLEVEL = Warn\n",
                 sandbox.at("gitea"),
             ),
         );
