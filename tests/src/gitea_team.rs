@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use anyhow::{bail, ensure};
 use serde_json::{Value, json};
 
 use crate::agent::Agent;
@@ -135,8 +136,8 @@ impl Project<'_> {
         numbers
     }
 
-    /// Presses the merge button. `None` if there is a conflict, for which Gitea shows no button.
-    pub fn merge(&self, account: &str, number: u64, style: &str) -> Option<Ran> {
+    /// Presses the merge button. The error says why Gitea shows none, as when there is a conflict.
+    pub fn merge(&self, account: &str, number: u64, style: &str) -> anyhow::Result<Ran> {
         self.person.git(&[
             "fetch",
             "--quiet",
@@ -152,20 +153,20 @@ impl Project<'_> {
             "origin/main",
             "refs/request",
         ];
-        if !self.person.command(&trial).run().is_ok() {
-            return None;
-        }
+        let trial = self.person.command(&trial).run();
+        ensure!(trial.is_ok(), "pull request {number} conflicts with main: {trial}");
         // Gitea's answer is the same while it looks for conflicts and once it has found one.
         let deadline = Instant::now() + self.patience;
         while Instant::now() < deadline {
             let ran =
                 self.api(account, &format!("POST pulls/{number}/merge"), json!({"Do": style}));
             if !ran.stdout.contains("try again later") {
-                return Some(ran);
+                return Ok(ran);
             }
             std::thread::sleep(Duration::from_millis(200));
         }
-        None
+        let log = self.forge.gitea.sandbox.read("gitea.log");
+        bail!("Gitea did not clear pull request {number} within {:?}:\n{log}", self.patience)
     }
 
     /// The migrations on `main` now, with the ids of their contents.

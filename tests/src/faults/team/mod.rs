@@ -133,13 +133,13 @@ impl Table<'_> {
     fn merge(&mut self, number: u64) {
         let style = STYLES[self.random.usize(..STYLES.len())];
         match self.project.merge(PERSON, number, style) {
-            Some(merged) if merged.is_ok() => {
+            Ok(merged) if merged.is_ok() => {
                 self.tally.merges += 1;
                 self.tally.changed_by_a_merge += usize::from(self.look_at_main());
             }
             refused => {
                 self.tally.refused_merges +=
-                    usize::from(refused.is_some_and(|ran| ran.stdout.contains("BEHIND")));
+                    usize::from(refused.is_ok_and(|ran| ran.stdout.contains("BEHIND")));
                 self.project
                     .api(PERSON, &format!("PATCH pulls/{number}"), json!({"state": "closed"}))
                     .ok();

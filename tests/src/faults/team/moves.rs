@@ -254,7 +254,7 @@ impl Member {
                 number,
                 STYLES[table.random.usize(..STYLES.len())],
             );
-            table.tally.merges += usize::from(merged.is_some_and(|merged| merged.is_ok()));
+            table.tally.merges += usize::from(merged.is_ok_and(|merged| merged.is_ok()));
         }
         table.tally.changed_by_a_push += usize::from(table.look_at_main());
         is_written
