@@ -24,6 +24,8 @@ pub type Origins = BTreeMap<BString, BTreeSet<Option<ObjectId>>>;
 struct Written {
     commit: ObjectId,
     authorship: String,
+    subject: String,
+    is_amended: bool,
 }
 
 pub struct LocalWork<'a> {
@@ -38,17 +40,19 @@ pub struct LocalWork<'a> {
 impl<'a> LocalWork<'a> {
     pub fn read(tree: &'a WorkTree, branches: &'a Branches<'a>) -> anyhow::Result<Self> {
         let most = format!("--max-count={REFLOG_ENTRIES}");
-        let format = format!("--format=%H%x00{AUTHORSHIP}%x00%gs");
+        let format = format!("--format=%H%x00{AUTHORSHIP}%x00%s%x00%gs");
         let reflog = tree.lookup(&["log", "--walk-reflogs", "--no-show-signature", &most, &format]);
         let mut work = Self { tree, branches, written: Vec::new(), visited: Vec::new() };
         for line in reflog.unwrap_or_default().lines() {
-            let [commit, authorship, action] = line.splitn(3, '\0').collect::<Vec<&str>>()[..]
-            else {
-                continue;
-            };
+            let fields: Vec<&str> = line.splitn(4, '\0').collect();
+            let [commit, authorship, subject, action] = fields[..] else { continue };
             if WRITTEN_HERE.iter().any(|start| action.starts_with(start)) {
-                work.written
-                    .push(Written { commit: object_id(commit)?, authorship: authorship.into() });
+                work.written.push(Written {
+                    commit: object_id(commit)?,
+                    authorship: authorship.into(),
+                    subject: subject.into(),
+                    is_amended: action.starts_with("commit (amend)"),
+                });
             }
             let left =
                 action.strip_prefix("checkout: moving from ").and_then(|rest| rest.split_once(' '));
@@ -191,17 +195,45 @@ impl<'a> LocalWork<'a> {
                 first = Some(commit);
             }
         }
-        let Some(first) = first else { return Ok(tip) };
-        let format = format!("--format={AUTHORSHIP}");
-        let authorship =
-            self.tree.output(&["log", "-1", "--no-show-signature", &format, &first.to_string()])?;
+        match first {
+            Some(first) => self.as_first_written(first, path),
+            None => Ok(tip),
+        }
+    }
+
+    /// The commit from which `commit` was amended or replayed, or else `commit` itself.
+    ///
+    /// Unrelated commits of one second have the same authorship, so the first that also shares its
+    /// subject or a file is taken. If there is none, or it was amended from another, the oldest is
+    /// taken, since that has seen the least.
+    fn as_first_written(&self, commit: ObjectId, path: &BStr) -> anyhow::Result<ObjectId> {
+        let format = format!("--format={AUTHORSHIP}%x00%s");
+        let described = self.tree.output(&[
+            "log",
+            "-1",
+            "--no-show-signature",
+            &format,
+            &commit.to_string(),
+        ])?;
+        let (authorship, subject) = described.split_once('\0').unwrap_or_default();
+        let files = self.branches.written_by(commit, path)?;
+        let mut oldest: Option<ObjectId> = None;
         for earlier in self.written.iter().rev().filter(|earlier| earlier.authorship == authorship)
         {
-            if !self.branches.written_by(earlier.commit, path)?.is_empty() {
+            let its_files = self.branches.written_by(earlier.commit, path)?;
+            if its_files.is_empty() {
+                continue;
+            }
+            oldest = oldest.or(Some(earlier.commit));
+            let shares_a_file = its_files.keys().any(|file| files.contains_key(file));
+            if shares_a_file || earlier.subject == subject {
+                if earlier.is_amended {
+                    break;
+                }
                 return Ok(earlier.commit);
             }
         }
-        Ok(first)
+        Ok(oldest.unwrap_or(commit))
     }
 
     /// The versions of files under `path` that were written here. Their writer cannot miss them.

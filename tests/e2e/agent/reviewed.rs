@@ -296,6 +296,49 @@ fn work_on_another_local_branch_holds_nothing_back_until_it_is_pushed() {
     team.a.fence("push origin a").ok();
 }
 
+/// Git's dates count whole seconds, and an agent can commit twice in one.
+const IN_ONE_SECOND: &str = "git commit -q --date=2026-01-01T00:00:00Z";
+
+#[test]
+fn fresh_work_is_not_taken_for_stale_work_of_the_same_second() {
+    for replay in ["true", "git rebase -q origin/b", "git commit -q --amend -m Reworded"] {
+        let team = team();
+        team.a.file("db/migrations/0042_a.sql", "A");
+        team.a.clone.sh(&format!("git add .; {IN_ONE_SECOND} -m Stale"));
+        b_pushes(&team, "0042_b.sql");
+        team.a.clone.sh("git checkout -q --no-track -b next origin/main");
+        team.a.fence("acquire db/migrations refs/heads/a").omits("BEHIND").ok();
+        team.a.file("db/migrations/0043_next.sql", "A");
+        team.a.clone.sh(&format!("git add .; {IN_ONE_SECOND} -m Fresh; {replay}"));
+        team.a.fence("push").ok();
+        is_behind(&team.a.fence("push origin a"));
+    }
+}
+
+#[test]
+fn stale_work_is_known_again_after_it_is_rewritten() {
+    let renumber = "git mv 0042_a.sql 0043_a.sql; echo more >>0043_a.sql; git add .";
+    let (amend, commit_again) = (
+        "git commit -q --amend -m Reworded",
+        "git reset -q --soft HEAD~; git commit -qC ORIG_HEAD",
+    );
+    let ways = [
+        format!("{renumber}; {amend}"),
+        format!("{renumber}; {commit_again}"),
+        format!("{renumber}; {amend}; {commit_again}"),
+        format!("git reset -q --soft HEAD~; {IN_ONE_SECOND} -m Reworded"),
+    ];
+    for way in ways {
+        let team = team();
+        team.a.file("db/migrations/0042_a.sql", "A");
+        team.a.clone.sh(&format!("git add .; {IN_ONE_SECOND} -m Stale"));
+        b_pushes(&team, "0042_b.sql");
+        team.a.clone.sh(&format!("git fetch -q; git rebase -q origin/b; cd db/migrations; {way}"));
+        team.a.fence("acquire db/migrations").ok();
+        is_behind(&team.a.fence("push"));
+    }
+}
+
 #[test]
 fn a_stash_of_another_work_tree_holds_nothing_back() {
     let team = team();
