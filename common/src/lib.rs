@@ -9,8 +9,11 @@
 
 #![warn(missing_docs)]
 
+pub mod advice;
 pub mod client;
 pub mod disk;
+pub mod git_process;
+pub mod git_version;
 pub mod limits;
 pub mod marks;
 pub mod process;

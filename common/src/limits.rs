@@ -29,7 +29,9 @@ pub const REQUEST_ID_MIN_BYTES: usize = 22;
 // Requests
 
 /// Resources in one acquire or release.
-pub const RESOURCES_PER_GRANT: usize = 64;
+pub const RESOURCES_PER_GRANT: usize = 1024;
+/// Beyond this many, `git fence` asks for the folders that paths share. An older issuer takes no more.
+pub const RESOURCES_UNFOLDED: usize = 64;
 /// In all the resources of one request. Each costs a look-up, and Redis serves nobody meanwhile.
 pub const SEGMENTS_PER_GRANT: usize = 1024;
 /// Resources that one check may name as about to be written.
@@ -194,8 +196,22 @@ pub const WIDENINGS: usize = 256;
 pub const COMMAND_LEASE: Duration = Duration::from_secs(3600);
 /// The work trees in which one harness event acts.
 pub const TREES_PER_EVENT: usize = 16;
-/// The commits that a rewrite may replace with equivalent ones.
+/// Others' commits that one rewrite may drop and prove to be kept.
 pub const REPLACED_COMMITS: usize = 1000;
+/// In that proof, a larger file is compared whole, and not by its lines.
+pub const COMPARED_FILE_BYTES: usize = 8 * MIB;
+/// How long a git command may say nothing before it is stopped, unless `fence.timeout` is set.
+pub const GIT_SILENCE: Duration = Duration::from_secs(60);
+/// The same, for a push that runs the user's pre-push hook.
+pub const PRE_PUSH_SILENCE: Duration = Duration::from_secs(900);
+/// How long it is remembered that a remote takes no push options.
+pub const NO_OPTIONS_KEPT: Duration = Duration::from_secs(3600);
+/// How often a push is judged and sent, if the remote keeps moving in between.
+pub const PUSH_TRIES: usize = 4;
+/// How long a push that acquires by itself waits for another holder.
+pub const PUSH_WAIT: Duration = Duration::from_secs(5);
+/// How often a git command is tried while another has one of its files locked.
+pub const GIT_LOCK_TRIES: usize = 5;
 /// The largest event or summary that is read from a harness.
 pub const HARNESS_INPUT_BYTES: usize = 64 * MIB;
 /// The longest text that a hook puts before the model. The rest is cut off.
@@ -214,17 +230,17 @@ pub const SHARED_FILE_BYTES: usize = 64 * MIB;
 pub const SHOWN_ENTRIES: usize = 20;
 /// The diff of the changes that a holder has missed. It must fit in a harness's context.
 pub const DIFF_BYTES: usize = 4500;
-/// The missed changes that a work tree remembers, counted by branch and path.
+/// The commits of one branch that are told apart. What was missed before them counts as one change.
 pub const MISSED_CHANGES: usize = 200;
-/// The files that one such change names.
+/// The files that one missed change names.
 pub const MISSED_FILES: usize = 100;
-/// The paths for which a holder remembers what it was shown.
+/// The acquires of which a work tree remembers what they showed.
 pub const SIGHTS: usize = 256;
-/// The versions of files on open branches that it remembers for each.
+/// The tips and edits that it remembers of them, and the edits that it remembers as confirmed.
 pub const SIGHT_VERSIONS: usize = 10_000;
 /// How far back in HEAD's reflog local work is looked for.
 pub const REFLOG_ENTRIES: usize = 500;
-/// The branches checked out there on which it is looked for.
+/// The newest stashes, in which it is looked for too.
 pub const LOCAL_BRANCHES: usize = 20;
 /// The longest pause between two renewals by `git fence run`.
 pub const RUN_RENEWS_WITHIN: Duration = Duration::from_secs(5);

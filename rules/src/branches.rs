@@ -5,11 +5,12 @@
 //! - Its **unmerged changes** are those, less the ones that a trunk has held since that merge base.
 //!   So a branch that was squashed has none, even after the trunk edits the file again.
 //! - It is **open** under a path if it is no trunk, has unmerged changes there, and its tip was
-//!   committed within `idle-after`.
+//!   committed within `idle-after`. It is not if `never-rivals` names it, or if it is only a draft
+//!   that the trunk has [gone past](Branches::is_outdated).
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashMap;
 use std::collections::hash_map::Entry as Slot;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use anyhow::ensure;
@@ -18,7 +19,6 @@ use fence_common::{Resource, Timestamp};
 use gix::ObjectId;
 use gix::bstr::{BStr, BString};
 
-use crate::patterns::RefGlob;
 use crate::repo::{Ancestry, Changes, Repository, branch_name, split_namespace};
 use crate::rules::Rules;
 
@@ -64,11 +64,13 @@ pub struct Branches<'r> {
     pub now: Timestamp,
     namespace: String,
     default_branch: Option<Resource>,
-    trunk_globs: Vec<RefGlob>,
+    rules: Rules,
     /// A tip that was committed before this second is idle.
     idle_before: i64,
     others: OnceCell<Vec<Branch>>,
     active: OnceCell<Vec<Branch>>,
+    /// For each commit that no trunk has, the tips of the branches that are built on it.
+    built_on: OnceCell<HashMap<ObjectId, Vec<ObjectId>>>,
     /// By their tips.
     histories: RefCell<HashMap<Vec<ObjectId>, Ancestry>>,
     forks: RefCell<HashMap<ObjectId, Rc<Fork>>>,
@@ -106,10 +108,11 @@ impl<'r> Branches<'r> {
             now,
             namespace: namespace.to_owned(),
             default_branch: repository.refs.default_branch(namespace)?,
-            trunk_globs: rules.trunk.clone(),
+            rules: rules.clone(),
             idle_before: idle_before.cast_signed(),
             others: OnceCell::new(),
             active: OnceCell::new(),
+            built_on: OnceCell::new(),
             histories: RefCell::default(),
             forks: RefCell::default(),
             written: RefCell::default(),
@@ -133,7 +136,12 @@ impl<'r> Branches<'r> {
     /// Whether a ref of this name is a trunk, or would be one if it existed.
     pub fn is_trunk(&self, name: &Resource) -> bool {
         self.default_branch.as_ref() == Some(name)
-            || self.trunk_globs.iter().any(|glob| glob.matches(&split_namespace(name).1))
+            || self.rules.trunk.iter().any(|glob| glob.matches(&split_namespace(name).1))
+    }
+
+    /// The rules that they were read under.
+    pub fn rules(&self) -> &Rules {
+        &self.rules
     }
 
     /// Every branch that is no trunk.
@@ -160,7 +168,9 @@ impl<'r> Branches<'r> {
         let mut history = Ancestry::of(tips(&self.trunks));
         let mut active: Vec<Branch> = Vec::new();
         for branch in self.others()? {
-            if self.is_recent(branch.tip)?
+            let (_, name) = split_namespace(&branch.name);
+            if !self.rules.never_rivals.iter().any(|glob| glob.matches(&name))
+                && self.is_recent(branch.tip)?
                 && !self.repository.is_surely_in(&mut history, branch.tip)?
             {
                 active.push(branch.clone());
@@ -263,16 +273,120 @@ impl<'r> Branches<'r> {
         }
     }
 
+    /// The names of all those files.
+    pub fn files_of(&self, commit: ObjectId) -> anyhow::Result<BTreeSet<BString>> {
+        Ok(self.written_by(commit, "".into())?.into_keys().collect())
+    }
+
+    /// The names of the files in all the own changes of `tip`.
+    pub fn own_files(&self, tip: Option<ObjectId>) -> anyhow::Result<BTreeSet<BString>> {
+        Ok(self.own_changes(tip, "".into())?.into_keys().collect())
+    }
+
+    /// The commits of `tip` that no branch has, parents first.
+    pub fn unpushed(&self, tip: Option<ObjectId>) -> anyhow::Result<Vec<ObjectId>> {
+        let Some(tip) = tip else { return Ok(Vec::new()) };
+        let pushed = self.merge_bases(tips(self.trunks.iter().chain(self.others()?)), tip)?;
+        self.repository.commits_beyond(pushed, tip)
+    }
+
+    /// The branches that `tip` is built on or has merged, each as far as `tip` contains it.
+    pub fn taken_in(&self, tip: ObjectId) -> anyhow::Result<Vec<Branch>> {
+        let everything = || anyhow::Ok(self.trunks.iter().chain(self.others()?));
+        let mut taken_in: Vec<Branch> = Vec::new();
+        for tip in
+            [self.fork(tip)?.bases.clone(), self.merge_bases(tips(everything()?), tip)?].concat()
+        {
+            let likeliest =
+                self.trunks.iter().chain(self.others()?.iter().filter(|branch| branch.tip == tip));
+            for branch in likeliest.chain(self.others()?) {
+                if self.is_in(vec![branch.tip], tip)? {
+                    taken_in.push(Branch { name: branch.name.clone(), tip });
+                    break;
+                }
+            }
+        }
+        taken_in.dedup();
+        Ok(taken_in)
+    }
+
     /// The branches that are open under `path`, with their unmerged changes there.
     pub fn open_under(&self, path: &BStr) -> anyhow::Result<Vec<(Branch, Changes)>> {
         let mut open: Vec<(Branch, Changes)> = Vec::new();
         for branch in self.active()? {
             let changes = self.unmerged_changes(Some(branch.tip), path)?;
-            if !changes.is_empty() {
+            if !changes.is_empty() && !self.is_outdated(branch.tip, path)? {
                 open.push((branch.clone(), changes));
             }
         }
         Ok(open)
+    }
+
+    /// What `head` lacks under `path` of the first of `bases`, unless it lacks nothing of one of them.
+    pub fn lag<'b>(
+        &self,
+        head: Option<ObjectId>,
+        bases: &'b [Branch],
+        path: &BStr,
+    ) -> anyhow::Result<Option<(&'b Branch, Changes)>> {
+        let mut lag: Option<(&Branch, Changes)> = None;
+        for base in bases {
+            let shared = self.merge_bases(Vec::from_iter(head), base.tip)?.first().copied();
+            let lacking = self.repository.files_unlike(base.tip, &[shared, head], path)?;
+            if lacking.is_empty() {
+                return Ok(None);
+            }
+            lag.get_or_insert((base, lacking));
+        }
+        Ok(lag)
+    }
+
+    /// Whether each of the nearest trunks has changed `path` since `tip` left it.
+    pub fn is_behind(&self, tip: ObjectId, path: &BStr) -> anyhow::Result<bool> {
+        let fork = self.fork(tip)?;
+        let mut bases: Vec<Option<ObjectId>> = vec![fork.base()];
+        bases.extend(fork.bases.iter().skip(1).copied().map(Some));
+        for trunk in &fork.trunks {
+            for base in &bases {
+                let content = self.repository.compare(*base, Some(trunk.tip), path)?;
+                if content.before == content.after {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(!fork.trunks.is_empty())
+    }
+
+    /// Whether what `tip` has under `path` is a draft that the trunk has gone past, so that building
+    /// on it would bring old content back. That is so if a branch that continued it was squashed.
+    /// Under Serial it is so whenever it is behind, since it must be made again before it can land.
+    pub fn is_outdated(&self, tip: ObjectId, path: &BStr) -> anyhow::Result<bool> {
+        if !self.is_behind(tip, path)? {
+            return Ok(false);
+        }
+        if self.rules.guard_serial.iter().any(|pattern| pattern.match_around(path).is_some()) {
+            return Ok(true);
+        }
+        for continuation in self.built_on()?.get(&tip).into_iter().flatten() {
+            if self.was_squashed(*continuation)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn built_on(&self) -> anyhow::Result<&HashMap<ObjectId, Vec<ObjectId>>> {
+        if let Some(built_on) = self.built_on.get() {
+            return Ok(built_on);
+        }
+        let mut trunks = Ancestry::of(tips(&self.trunks));
+        let mut built_on: HashMap<ObjectId, Vec<ObjectId>> = HashMap::new();
+        for tip in tips(self.active()?) {
+            for commit in self.repository.commits_outside(&mut trunks, tip)? {
+                built_on.entry(commit).or_default().extend((commit != tip).then_some(tip));
+            }
+        }
+        Ok(self.built_on.get_or_init(|| built_on))
     }
 
     /// Whether a trunk has taken in all of a branch's work by a squash or a rebase, although it

@@ -1,8 +1,8 @@
 //! Turning what a rule has found into a refusal.
 
 use std::collections::HashSet;
-use std::fmt::Display;
 
+use fence_common::advice::shell_word;
 use fence_common::limits::FAULTS_SHOWN;
 use fence_common::refusal::Facts;
 use fence_common::text::{clipped, listed};
@@ -56,17 +56,8 @@ pub(crate) fn file_names(changes: &Changes) -> String {
     listed(&changes.keys().map(ToString::to_string).collect::<Vec<String>>(), FILES_NAMED)
 }
 
-/// A word for a command in a remedy. Names come from other people, and a shell must not act on them.
-fn quoted(word: impl ToString) -> String {
-    shlex::try_quote(&word.to_string()).unwrap_or_default().into_owned()
-}
-
 /// A branch as a clone names it, for a command in a remedy.
 pub(crate) fn tracking(branch: &Branch) -> String {
-    quoted(format!("origin/{}", branch.short_name()))
-}
-
-/// A path for a command in a remedy, which means the same in any folder of a clone.
-pub(crate) fn pathspec(path: impl Display) -> String {
-    quoted(format!(":/{path}"))
+    let name = Resource::from_ref(branch.short_name().as_bytes()).to_ref();
+    shell_word(&[b"origin/", name.as_slice()].concat())
 }

@@ -18,7 +18,8 @@ use crate::rules::Rules;
 
 /// Its name, at the top of the repository.
 pub const NAME: &str = ".git-fence.toml";
-const VERSION: i64 = 1;
+/// The newest version. Version 1 is read too, and keeps its meaning.
+const VERSION: i64 = 2;
 
 /// A list of paths that remembers where in its file it stands.
 pub type PathList = Option<Spanned<Vec<PathPattern>>>;
@@ -37,6 +38,7 @@ struct File {
     #[serde(default)]
     guard_history: bool,
     idle_after: Option<Age>,
+    never_rivals: Option<Spanned<Vec<RefGlob>>>,
 }
 
 /// What a commit has for a rules file.
@@ -99,7 +101,12 @@ pub fn parse(content: &[u8]) -> Result<Rules, String> {
         .map_err(|_| format!("{NAME} is not UTF-8; save it in that encoding"))?;
     let path = Path::new(NAME);
     let file: File = parse_toml(text, path, VERSION)?;
-    require_version(file.version, path, VERSION)?;
+    if file.version != Some(1) {
+        require_version(file.version, path, VERSION)?;
+    } else if let Some(list) = &file.never_rivals {
+        let place = place_in(path, text, list.span().start);
+        return Err(format!("{place}: `never-rivals` needs `version = 2`"));
+    }
     require_few_paths([&file.guard_path, &file.guard_numbers, &file.guard_serial])
         .map_err(|(offset, problem)| format!("{}: {problem}", place_in(path, text, offset)))?;
     let paths = |list: PathList| list.map(Spanned::into_inner).unwrap_or_default();
@@ -111,6 +118,8 @@ pub fn parse(content: &[u8]) -> Result<Rules, String> {
         trunk: file.trunk,
         guard_history: file.guard_history,
         idle_after: file.idle_after,
+        never_rivals: file.never_rivals.map(Spanned::into_inner).unwrap_or_default(),
+        is_version_2: file.version == Some(2),
     })
 }
 
@@ -165,9 +174,10 @@ mod tests {
             (b"version = 1\nguard-numbers = \"db\"\n", "line 2: invalid type"),
             (b"version = 1\nidle-after = \"soon\"\n", "line 2: \"soon\" is no span of time"),
             (b"version = 1\n<<<<<<< HEAD\n", "line 2"),
-            (b"version = 2\nnew-key = 1\n", "format 2; upgrade"),
-            (b"version = 2\n", "format 2; upgrade"),
-            (b"", "line 1: the file must start with `version = 1`"),
+            (b"version = 1\nnever-rivals = []\n", "line 2: `never-rivals` needs `version = 2`"),
+            (b"version = 3\nnew-key = 1\n", "format 3; upgrade"),
+            (b"version = 3\n", "format 3; upgrade"),
+            (b"", "line 1: the file must start with `version = 2`"),
             (b"\xff\xfev\0", "is not UTF-8"),
             (many.as_bytes(), "line 3: at most 64"),
             (&[b'#'; RULES_FILE_BYTES + 1], "over the limit"),

@@ -48,6 +48,15 @@ impl<'a> HistoryRule<'a> {
         rule
     }
 
+    /// The tips of the trunks' histories that stay, whichever part of the push lands.
+    pub(crate) fn staying(&self) -> anyhow::Result<Vec<ObjectId>> {
+        let mut tips = self.unmoved.clone();
+        for (before, after) in &self.moved {
+            tips.extend(self.branches.merge_bases(vec![*before], *after)?);
+        }
+        Ok(tips)
+    }
+
     /// Whether a trunk has `commit` whichever part of the push lands.
     fn stays_in_a_trunk(&self, commit: ObjectId) -> anyhow::Result<bool> {
         for (before, after) in &self.moved {
@@ -123,6 +132,9 @@ impl<'a> HistoryRule<'a> {
         };
         let objects = self.branches.repository.objects()?;
         let Some(old) = update.old else { return keeps(None) };
+        // Under version 2, what has reached a trunk is everybody's.
+        let is_shared = self.branches.rules().is_version_2 && self.branches.is_trunk(&update.name);
+        let mark = mark.filter(|_| !is_shared);
         let Some(base) = foreign_base(objects, old, mark, token) else { return keeps(None) };
         let mut kept: Option<ObjectId> = None;
         if let Some(commit) = objects.peel(base)? {

@@ -1,4 +1,4 @@
-//! What a push may do. The hook and `git fence check` both decide with this crate.
+//! What a push may do. The hook and `git fence` both decide with this crate.
 //!
 //! It is handed the repository, the updates, the options, the marks and the time. It reads no
 //! environment, writes nothing, and knows no forge.
@@ -30,11 +30,14 @@
 //! 2. [`tokens::judge`] holds the token against the marks.
 //! 3. [`Examined::judge_history`] and [`Examined::judge_order`] judge the content.
 //!
+//! [`client`] is how `git fence` makes the same calls before it sends a push.
+//!
 //! [`branches`] defines the words that the rules on content share.
 
 #![warn(missing_docs)]
 
 pub mod branches;
+pub mod client;
 mod faults;
 pub mod file;
 pub mod history;

@@ -1,13 +1,15 @@
 //! Which numbers are taken in a folder of migrations, and which is free.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry as Slot;
+use std::collections::{BTreeSet, HashMap};
 
+use fence_common::Resource;
 use gix::ObjectId;
 use gix::bstr::{BStr, BString, ByteSlice};
 
 use crate::branches::{Branch, Branches};
 use crate::migration::Migration;
+use crate::paths;
 use crate::repo::{Change, Entry, Listing, join};
 
 /// One folder of migrations, across all branches.
@@ -16,6 +18,25 @@ pub struct Folder<'a> {
     pub branches: &'a Branches<'a>,
     /// Its path.
     pub path: &'a BStr,
+}
+
+/// The folders that `guard-numbers` names at or near `resource`, and `resource` itself if most of what
+/// is in it has a number.
+pub fn folders_near(
+    branches: &Branches<'_>,
+    resource: &Resource,
+) -> anyhow::Result<BTreeSet<BString>> {
+    let (patterns, trunk) =
+        (&branches.rules().guard_numbers, branches.trunks.first().map(|trunk| trunk.tip));
+    let mut folders = paths::differing(branches.repository, patterns, None, trunk)?;
+    folders.extend(patterns.iter().filter_map(|pattern| pattern.literal()));
+    folders.retain(|folder| Resource::from_ref(folder).overlaps(resource));
+    let path = BString::from(resource.to_ref());
+    let folder = Folder { branches, path: path.as_bstr() };
+    if 2 * folder.migrations(trunk)?.len() > folder.listing(trunk)?.len() {
+        folders.insert(path);
+    }
+    Ok(folders)
 }
 
 impl Folder<'_> {
@@ -62,7 +83,8 @@ impl Folder<'_> {
             let added = match known.entry(after) {
                 Slot::Occupied(known) => known.into_mut(),
                 Slot::Vacant(slot) => {
-                    let mut names = repository.objects()?.differences(Change { before, after })?;
+                    let mut names =
+                        repository.objects()?.newer_differences(Change { before, after })?;
                     names.retain(|_, change| change.before.is_none());
                     slot.insert(
                         names.keys().filter_map(|name| Migration::named(name.as_bstr())).collect(),
@@ -77,7 +99,8 @@ impl Folder<'_> {
     /// Whether `migration` is among the unmerged changes of `branch`.
     pub fn is_unmerged(&self, branch: &Branch, migration: &Migration) -> anyhow::Result<bool> {
         let changes = self.branches.unmerged_changes(Some(branch.tip), self.path)?;
-        Ok(changes.keys().any(|file| self.migration_of(file.as_bstr()).as_ref() == Some(migration)))
+        let is_its = |file: &BString| self.migration_of(file.as_bstr()).as_ref() == Some(migration);
+        Ok(changes.keys().any(is_its) && !self.branches.is_outdated(branch.tip, self.path)?)
     }
 
     /// The migration with the highest number on the trunks, on open branches and in `commits`.

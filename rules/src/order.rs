@@ -7,10 +7,14 @@
 
 use fence_common::Refusal;
 use gix::ObjectId;
+use gix::bstr::BStr;
 
-use crate::branches::{Branch, Branches};
+use crate::branches::{Branch, Branches, tips};
 use crate::pusher::Pusher;
 use crate::repo::Update;
+
+/// The name under which `git fence check` proposes a commit. No push can propose one under it.
+pub(crate) const CHECKED: &str = "refs/checked";
 
 /// What Unique and Serial have against a push.
 #[derive(Debug, Default)]
@@ -44,6 +48,36 @@ impl Context<'_> {
     pub(crate) fn rivals(&self, update: &Update) -> anyhow::Result<Vec<&Branch>> {
         let all = self.branches.active()?.iter().chain(self.incoming);
         Ok(all.filter(|branch| branch.name != update.name).collect())
+    }
+
+    /// Under version 2, whether the work that `update` has at `ours` came before that of `rival` at
+    /// `theirs`. What is being pushed has not. What is [checked](CHECKED) was pushed already, as its
+    /// rival was, and no repository records in which order. So their dates decide, and then their ids.
+    pub(crate) fn came_first(
+        &self,
+        update: &Update,
+        ours: &BStr,
+        rival: &Branch,
+        theirs: &BStr,
+    ) -> anyhow::Result<bool> {
+        let is_checked = update.name.as_str() == CHECKED;
+        let (true, Some(tip)) = (self.branches.rules().is_version_2 && is_checked, update.new)
+        else {
+            return Ok(false);
+        };
+        let starts = self.start_of(tip, ours)?.zip(self.start_of(rival.tip, theirs)?);
+        Ok(starts.is_some_and(|(ours, theirs)| ours < theirs))
+    }
+
+    /// The date and id of the first unmerged commit of `tip` that writes `path`.
+    fn start_of(&self, tip: ObjectId, path: &BStr) -> anyhow::Result<Option<(i64, ObjectId)>> {
+        let repository = self.branches.repository;
+        for commit in repository.commits_beyond(tips(&self.branches.trunks), tip)? {
+            if !self.branches.written_by(commit, path)?.is_empty() {
+                return Ok(Some((repository.objects()?.authorship(commit)?.time, commit)));
+            }
+        }
+        Ok(None)
     }
 
     /// Refuses those who need tokens, and warns exempt users and the forge.

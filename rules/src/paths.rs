@@ -10,11 +10,11 @@ use std::ops::ControlFlow;
 use anyhow::ensure;
 use fence_common::limits::MATCHED_PATHS;
 use gix::ObjectId;
-use gix::bstr::{BStr, BString};
+use gix::bstr::{BStr, BString, ByteSlice};
 
 use crate::branches::{Branches, tips};
 use crate::patterns::PathPattern;
-use crate::repo::{Changes, Repository, Update};
+use crate::repo::{Changes, Repository, Update, join};
 
 /// How many new commits are looked at to see whether they only extend a branch.
 const EXTENSION_COMMITS: usize = 32;
@@ -136,4 +136,53 @@ fn is_inherited(
         changes.retain(|file, change| theirs.get(file) != Some(change));
     }
     Ok(changes.is_empty())
+}
+
+/// The paths that `patterns` match and that `update` changes.
+pub fn changed<'p>(
+    branches: &Branches<'_>,
+    patterns: impl IntoIterator<Item = &'p PathPattern>,
+    update: &Update,
+) -> anyhow::Result<BTreeSet<BString>> {
+    let mut found: BTreeSet<BString> = BTreeSet::new();
+    for path in touched(branches, patterns, update)? {
+        if changes(branches, update, path.as_bstr())? {
+            found.insert(path);
+        }
+    }
+    Ok(found)
+}
+
+/// The one of `paths` that `file` is, or lies in. Of several it is the outermost.
+pub fn around<'p>(paths: &'p BTreeSet<BString>, file: &BStr) -> Option<&'p BString> {
+    let mut ends = file.find_iter("/").chain([file.len()]);
+    ends.find_map(|end| paths.get(file[..end].as_bstr()))
+}
+
+/// The files at or beneath any of `paths` that differ between two commits, found in one walk.
+pub fn files_under(
+    repository: &Repository,
+    paths: &BTreeSet<BString>,
+    before: Option<ObjectId>,
+    after: Option<ObjectId>,
+) -> anyhow::Result<Changes> {
+    let (objects, mut tops) = (repository.objects()?, Changes::new());
+    objects.walk_changes(
+        "".into(),
+        repository.compare(before, after, "".into())?,
+        |path, change| {
+            if paths.contains(path) {
+                tops.insert(path.to_owned(), change);
+                return ControlFlow::Continue(false);
+            }
+            let folder = join(path, "".into());
+            let next = paths.range::<BString, _>(&folder..).next();
+            ControlFlow::Continue(next.is_some_and(|next| next.starts_with(&folder)))
+        },
+    )?;
+    let mut files = Changes::new();
+    for (path, change) in tops {
+        files.extend(objects.changed_files(path.as_bstr(), change)?);
+    }
+    Ok(files)
 }

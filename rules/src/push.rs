@@ -186,11 +186,8 @@ impl<'a> Examined<'a> {
             if branch_name(&update.name).is_none() {
                 continue;
             }
-            for path in paths::touched(&branches, rules.token_paths(), update)? {
-                if paths::changes(&branches, update, path.as_bstr())? {
-                    paths.insert(Resource::from_ref(&path));
-                }
-            }
+            let changed = paths::changed(&branches, rules.token_paths(), update)?;
+            paths.extend(changed.iter().map(|path| Resource::from_ref(path)));
         }
         self.views.push(View { rules, branches, members: members.to_vec(), proposals });
         Ok(())
@@ -210,6 +207,17 @@ impl<'a> Examined<'a> {
 
     /// Applies `guard-history` to the refs that `claim` is about to mark. Their marks must be read.
     pub fn judge_history(&mut self, claim: &Claim) -> Result<(), Refusal> {
+        self.judge_history_replacing(claim, &[])
+    }
+
+    /// The same, where the push may also replace the tips in `replaced`. Unlike a discard, that
+    /// lifts no other rule.
+    pub fn judge_history_replacing(
+        &mut self,
+        claim: &Claim,
+        replaced: &[ObjectId],
+    ) -> Result<(), Refusal> {
+        let named = [self.push.discards, replaced].concat();
         let mut faults: Vec<Refusal> = Vec::new();
         for view in self.views.iter().filter(|view| view.rules.guard_history) {
             let rule = HistoryRule::new(&view.branches, &updates_at(&self.changes, &view.members));
@@ -218,12 +226,7 @@ impl<'a> Examined<'a> {
                 if !claim.covers(&write.resource) {
                     continue;
                 }
-                let verdict = rule.judge(
-                    &change.update,
-                    write.mark.as_ref(),
-                    claim.token,
-                    self.push.discards,
-                );
+                let verdict = rule.judge(&change.update, write.mark.as_ref(), claim.token, &named);
                 match verdict.map_err(|error| undecided(&error))? {
                     Verdict::Keeps(history) => {
                         (change.history, write.history) = (Some(history.clone()), history)

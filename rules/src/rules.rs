@@ -1,8 +1,11 @@
 //! Which rules are on. The server's settings and the rules file both come down to this.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use fence_common::Resource;
 use fence_common::limits::IDLE_AFTER_DEFAULT;
+use gix::bstr::{BString, ByteSlice};
 use serde::Serialize;
 
 use crate::patterns::{Age, PathPattern, RefGlob};
@@ -26,6 +29,13 @@ pub struct Rules {
     /// How long after its last commit a branch stops counting as open.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idle_after: Option<Age>,
+    /// Branches that never count as open, such as those of dependency bots.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub never_rivals: Vec<RefGlob>,
+    /// Whether they come from a rules file of version 2. Of two rivals the later then gives way, a
+    /// trunk is rewound only by naming its tip, and `git fence push` acquires what it needs.
+    #[serde(skip)]
+    pub is_version_2: bool,
 }
 
 impl Rules {
@@ -44,6 +54,21 @@ impl Rules {
         self.token_paths().chain(&self.guard_numbers)
     }
 
+    /// The paths of any rule that `files` are, or lie in.
+    pub fn paths_around(&self, files: &BTreeSet<BString>) -> BTreeSet<BString> {
+        let matches = self.all_paths().flat_map(|pattern| {
+            files.iter().filter_map(|file| pattern.match_around(file.as_bstr()))
+        });
+        matches.map(ToOwned::to_owned).collect()
+    }
+
+    /// Whether a ref or a path needs a token even if it has no mark.
+    pub fn wants_a_token(&self, resource: &Resource) -> bool {
+        let path = resource.to_ref();
+        self.guard_ref.iter().any(|glob| glob.matches(resource))
+            || self.token_paths().any(|pattern| pattern.match_around(path.as_bstr()).is_some())
+    }
+
     /// Whether Unique or Serial is on, which judge even those who need no token.
     pub fn orders_work(&self) -> bool {
         !self.guard_numbers.is_empty() || !self.guard_serial.is_empty()
@@ -51,8 +76,8 @@ impl Rules {
 
     /// The sets of rules that a push must pass when a rules file adds to these, the server's.
     ///
-    /// That is usually one set with the rules of both. But more trunks or a shorter `idle-after`
-    /// would loosen the server's rules, so then those are also applied by themselves.
+    /// That is usually one set with the rules of both. But more trunks, a shorter `idle-after` or
+    /// fewer rivals would loosen the server's rules, so then those are also applied by themselves.
     pub fn with_file(&self, file: &Self) -> Vec<Self> {
         fn union<T: Clone + PartialEq>(ours: &[T], theirs: &[T]) -> Vec<T> {
             ours.iter()
@@ -68,8 +93,11 @@ impl Rules {
             trunk: union(&self.trunk, &file.trunk),
             guard_history: self.guard_history || file.guard_history,
             idle_after: file.idle_after.or(self.idle_after),
+            never_rivals: union(&self.never_rivals, &file.never_rivals),
+            is_version_2: self.is_version_2 || file.is_version_2,
         };
-        if both.trunk == self.trunk && both.idle_after() >= self.idle_after() {
+        let keeps_the_rivals = !(self.orders_work() && file.is_version_2);
+        if both.trunk == self.trunk && both.idle_after() >= self.idle_after() && keeps_the_rivals {
             vec![both]
         } else {
             vec![self.clone(), both]

@@ -4,15 +4,18 @@
 //! |---|---|
 //! | A branch, when its trunk has changed the path since their merge base | Refused; exempt users and the forge are warned |
 //! | A branch's first change there, or a push to a trunk, while another open branch has changes there that it lacks | The same |
+//! | The same, where that branch is itself behind its trunk there | Passes: it is no line to continue |
 //! | A trunk, by the forge, to content that no branch or pull request's head has exactly | Refused: git had to combine two lines of change |
 //! | Drops one's own changes, or merges the trunk in | Passes |
 
 use fence_common::Refusal;
+use fence_common::advice::pathspec;
+use fence_common::text::listed;
 use gix::ObjectId;
 use gix::bstr::BStr;
 
 use crate::branches::{Branch, Branches, tips};
-use crate::faults::{behind, blame, file_names, pathspec, tracking};
+use crate::faults::{behind, blame, file_names, tracking};
 use crate::order::{Context, Findings};
 use crate::paths::moves_a_trunk;
 use crate::repo::{Changes, Update};
@@ -75,16 +78,9 @@ fn behind_its_trunk(
     path: &BStr,
 ) -> anyhow::Result<Option<Refusal>> {
     let (repository, fork) = (branches.repository, branches.fork(new)?);
-    let mut bases: Vec<Option<ObjectId>> = vec![fork.base()];
-    bases.extend(fork.bases.iter().skip(1).copied().map(Some));
-    for trunk in &fork.trunks {
-        for base in &bases {
-            if repository.entry(*base, path)? == repository.entry(Some(trunk.tip), path)? {
-                return Ok(None);
-            }
-        }
-    }
-    let Some(trunk) = fork.trunks.first() else { return Ok(None) };
+    let (true, Some(trunk)) = (branches.is_behind(new, path)?, fork.trunks.first()) else {
+        return Ok(None);
+    };
     let missed = repository.changed_files(fork.base(), Some(trunk.tip), path)?;
     let cause = format!(
         "{} has changed {path} since this branch left it: {} ({})",
@@ -92,7 +88,14 @@ fn behind_its_trunk(
         file_names(&missed),
         blame(repository, trunk.tip, path)?,
     );
-    Ok(Some(behind(path, cause, build_on(trunk, path))))
+    let mut remedy = build_on(trunk, path);
+    if let [_, others @ ..] = fork.trunks.as_slice()
+        && !others.is_empty()
+    {
+        let others: Vec<String> = others.iter().map(tracking).collect();
+        remedy += &format!(" If it is meant for {}, use that instead.", listed(&others, 3));
+    }
+    Ok(Some(behind(path, cause, remedy)))
 }
 
 fn build_on(branch: &Branch, path: &BStr) -> String {
@@ -117,7 +120,10 @@ fn beside_an_open_branch(
     let (branches, repository) = (context.branches, context.branches.repository);
     for rival in context.rivals(update)? {
         let mut theirs = branches.unmerged_changes(Some(rival.tip), path)?;
-        if theirs.is_empty() {
+        if theirs.is_empty()
+            || branches.is_outdated(rival.tip, path)?
+            || context.came_first(update, path, rival, path)?
+        {
             continue;
         }
         let their_trunks = &branches.fork(rival.tip)?.trunks;

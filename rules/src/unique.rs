@@ -10,11 +10,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use fence_common::Refusal;
+use fence_common::advice::pathspec;
 use gix::ObjectId;
 use gix::bstr::{BStr, BString, ByteSlice};
 
 use crate::branches::{Branch, tips};
-use crate::faults::{behind, blame, pathspec, tracking};
+use crate::faults::{behind, blame, tracking};
 use crate::migration::{Migration, Number};
 use crate::numbers::Folder;
 use crate::order::{Context, Findings};
@@ -229,7 +230,7 @@ impl Judge<'_> {
             let is_rival = |(_, theirs): &&(&Branch, Migration)| theirs.conflicts_with(ours);
             let mut rival = certain.iter().find(is_rival);
             for candidate in pending.iter().filter(is_rival) {
-                if rival.is_none() && self.folder.is_unmerged(candidate.0, &candidate.1)? {
+                if rival.is_none() && self.must_give_way(ours, candidate.0, &candidate.1)? {
                     rival = Some(candidate);
                 }
             }
@@ -242,6 +243,27 @@ impl Judge<'_> {
             }
         }
         Ok(faults)
+    }
+
+    /// Whether `ours` must leave its number to `theirs`, which the branch `rival` has.
+    fn must_give_way(
+        &self,
+        ours: &Migration,
+        rival: &Branch,
+        theirs: &Migration,
+    ) -> anyhow::Result<bool> {
+        let (branches, folder) = (self.context.branches, &self.folder);
+        let had_the_number = branches.rules().is_version_2
+            && folder.migrations(self.update.old)?.iter().any(|old| old.number == ours.number);
+        let paths = (folder.path_of(ours), folder.path_of(theirs));
+        Ok(!had_the_number
+            && folder.is_unmerged(rival, theirs)?
+            && !self.context.came_first(
+                self.update,
+                paths.0.as_bstr(),
+                rival,
+                paths.1.as_bstr(),
+            )?)
     }
 
     /// Whether another branch already makes just these changes, and so was judged for them. What is

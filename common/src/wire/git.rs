@@ -6,6 +6,10 @@ pub const TOKEN_OPTION: &str = "fence";
 pub const PROOF_OPTION: &str = "fence-proof";
 /// Names a tip that the push means to throw away, under `--guard-history`.
 pub const DISCARD_OPTION: &str = "fence-discard";
+/// Names a tip that `git fence` has found to be safe to replace. It lifts the history rule and nothing
+/// else, even where `fence-discard` names the same tip for the sake of an older hook. Such a hook
+/// refuses any unknown option that starts with `fence`, so this one does not.
+pub const REPLACES_OPTION: &str = "git-fence-replaces";
 /// The hook refuses every push beneath this ref as FENCED, to show that it is running.
 pub const PROBE_REFS: &str = "refs/fence-probe/";
 /// A line in the answer to a probe, if the hook would refuse no real push.

@@ -14,7 +14,7 @@ pub use answers::{Blocker, ErrorBody, Grant, Lease, LeasesPage, State, Waiter};
 pub use events::{Event, EventKind, EventsPage};
 pub use git::{
     DISCARD_OPTION, PROBE_NOT_ENFORCED, PROBE_REFS, PROBE_SCOPE, PROOF_OPTION, RECEIPT,
-    TOKEN_OPTION,
+    REPLACES_OPTION, TOKEN_OPTION,
 };
 pub use incidents::{End, Incident, IncidentsPage, RefusedWrite, Silence};
 pub use push::{PushFacts, RefChange};

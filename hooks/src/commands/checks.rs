@@ -25,6 +25,7 @@ pub fn coverage(
     folders: &[HooksFolder],
 ) -> anyhow::Result<Vec<Problem>> {
     let mut problems = server.problems()?;
+    problems.extend(server.account().old_git());
     problems.extend(vanished_repositories(&server.census()?, state));
     problems.extend(
         with_progress("checking", folders).filter_map(|folder| folder.problem(state.root())),

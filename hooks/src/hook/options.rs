@@ -1,6 +1,6 @@
 //! The push options that are meant for the fence.
 
-use fence_common::wire::{DISCARD_OPTION, PROOF_OPTION, TOKEN_OPTION};
+use fence_common::wire::{DISCARD_OPTION, PROOF_OPTION, REPLACES_OPTION, TOKEN_OPTION};
 use fence_common::{Proof, Refusal, Token};
 use gix::ObjectId;
 
@@ -14,6 +14,8 @@ pub struct Options {
     pub token: Option<Token>,
     pub proof: Option<Proof>,
     pub discards: Vec<ObjectId>,
+    /// The tips for which only the history rule is lifted. None of them is among the discards.
+    pub replaced: Vec<ObjectId>,
 }
 
 pub fn from_environment() -> Result<Options, Refusal> {
@@ -42,10 +44,14 @@ pub fn parse(given: impl Iterator<Item = String>) -> Result<Options, Refusal> {
                     return Err(invalid(&"a push has one proof, and this has two"));
                 }
             }
-            Some((DISCARD_OPTION, value)) => options.discards.push(
-                ObjectId::from_hex(value.as_bytes())
-                    .map_err(|_| invalid(&"give the tip's whole object id, of 40 or 64 digits"))?,
-            ),
+            Some((name @ (DISCARD_OPTION | REPLACES_OPTION), value)) => {
+                let tip = ObjectId::from_hex(value.as_bytes())
+                    .map_err(|_| invalid(&"give the tip's whole object id, of 40 or 64 digits"))?;
+                match name {
+                    DISCARD_OPTION => options.discards.push(tip),
+                    _ => options.replaced.push(tip),
+                }
+            }
             // Ignoring it would send the push through unfenced, and its author would never know.
             _ if is_near_miss(&option) => {
                 return Err(invalid(&"it is not one of the fence's options"));
@@ -58,6 +64,7 @@ pub fn parse(given: impl Iterator<Item = String>) -> Result<Options, Refusal> {
             Refusal::invalid("push options", "there is a proof but no token").with_remedy(FORMS)
         );
     }
+    options.discards.retain(|tip| !options.replaced.contains(tip));
     Ok(options)
 }
 

@@ -59,7 +59,7 @@ fn decide(
         Err(refusal) if is_held_to_tokens => return Err(refusal),
         options => options.unwrap_or_default(),
     };
-    record.discards.clone_from(&options.discards);
+    record.discards = [&options.discards[..], &options.replaced].concat();
     if is_held_to_tokens {
         record.claim = options.token.map(Claim::unchecked);
     }
@@ -146,7 +146,7 @@ fn hold_to_tokens(
         }
         record.claim = Some(claim.clone());
     }
-    let admitted = admit(push, updates, examined, &claim, order);
+    let admitted = admit(push, updates, examined, &claim, options, order);
     if let Err(refusal) = &admitted
         && push.policy.issuer.is_some()
         && !push.policy.warn
@@ -167,6 +167,7 @@ fn admit(
     updates: &[Update],
     examined: &mut Examined<'_>,
     claim: &Claim,
+    options: &Options,
     order: Result<(), Refusal>,
 ) -> Result<(), Refusal> {
     if push.policy.issuer.is_some() {
@@ -174,7 +175,7 @@ fn admit(
     }
     tokens::judge(&examined.writes, Some(claim))?;
     handoff::recall_own_work(push, examined);
-    examined.judge_history(claim)?;
+    examined.judge_history_replacing(claim, &options.replaced)?;
     order?;
     handoff::with_token(push, updates, examined, claim)
 }

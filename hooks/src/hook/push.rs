@@ -3,6 +3,7 @@
 
 use std::path::PathBuf;
 
+use fence_common::advice::{folded, shell_word};
 use fence_common::limits::{RESOURCE_BYTES, RESOURCES_PER_DECISION, RESOURCES_PER_GRANT};
 use fence_common::wire::{PushFacts, RefChange};
 use fence_common::{Code, Refusal, Resource, Scope, Timestamp};
@@ -35,11 +36,9 @@ pub struct Record {
 
 impl Record {
     pub fn facts(&self, refused: Option<Code>) -> PushFacts {
-        let hex = |id: Option<ObjectId>| id.map(|id| id.to_string());
         let fits = |update: &&Update| update.name.as_str().len() <= RESOURCE_BYTES;
-        let commits = self.updates.iter().filter(fits).take(RESOURCES_PER_DECISION).map(|update| {
-            RefChange { name: update.name.clone(), old: hex(update.old), new: hex(update.new) }
-        });
+        let commits =
+            self.updates.iter().filter(fits).take(RESOURCES_PER_DECISION).map(RefChange::from);
         let discards = self.discards.iter().take(RESOURCES_PER_DECISION).map(ToString::to_string);
         PushFacts { commits: commits.collect(), discards: discards.collect(), refused }
     }
@@ -219,12 +218,17 @@ impl<'a> Push<'a> {
         let is_needed = |write: &&Write| write.is_guarded() || write.resource.is_ref();
         let mut needed: Vec<&Write> = writes.iter().filter(is_needed).collect();
         needed.sort_by_key(|write| !write.is_guarded());
-        let names: Vec<Resource> = needed
+        let names: Vec<Resource> =
+            folded(needed.iter().map(|write| split_namespace(&write.resource).1).collect());
+        let mut words: Vec<String> = names
             .iter()
             .take(RESOURCES_PER_GRANT)
-            .map(|write| split_namespace(&write.resource).1)
+            .map(|name| shell_word(name.as_str().as_bytes()))
             .collect();
-        let names = shlex::try_join(names.iter().map(Resource::as_str)).unwrap_or_default();
+        if names.iter().any(|name| name.as_str().starts_with('-')) {
+            words.insert(0, "--".to_owned());
+        }
+        let names = words.join(" ");
         let without_it = match (&self.policy.issuer, self.scope()) {
             (Some(issuer), Ok(scope)) => {
                 format!("The issuer is {issuer}, and the scope is {scope}.")

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::Context;
+use fence_common::git_version::GitVersion;
 
+use super::problem::Problem;
 use crate::git;
 use crate::settings::Settings;
 
@@ -43,6 +45,20 @@ impl Account {
             command.uid(self.uid).gid(self.gid);
         }
         command
+    }
+
+    /// `None` if its git cannot be run, as on a host where Gitaly keeps its own.
+    pub fn git_version(&self) -> Option<GitVersion> {
+        GitVersion::in_output(&git::run(self.git().arg("version")).ok()?)
+    }
+
+    pub fn old_git(&self) -> Option<Problem> {
+        let version = self.git_version().filter(|found| *found < GitVersion::OLDEST_SERVER)?;
+        Some(Problem::new(
+            "git",
+            format!("the server has git {version}, which never runs the hook that raises marks"),
+            format!("Upgrade it to {} or later.", GitVersion::OLDEST_SERVER),
+        ))
     }
 
     /// Root can read a key that the hook cannot, and every push with a token would then be refused.

@@ -5,12 +5,14 @@
 
 use std::process::Command;
 
+use fence_common::git_version::GitVersion;
+
 use super::account::Account;
 use super::problem::Problem;
 use crate::git;
 use crate::slots::stub::Slot;
 
-const FIRST_VERSION: [u32; 2] = [2, 54];
+const FIRST_VERSION: GitVersion = GitVersion(2, 54);
 
 /// `config` is a `git config` command that is already aimed at the server's settings.
 pub fn problem(account: &Account, config: &mut Command) -> anyhow::Result<Option<Problem>> {
@@ -18,10 +20,7 @@ pub fn problem(account: &Account, config: &mut Command) -> anyhow::Result<Option
     let found =
         git::lookup(config.args(["--name-only", "--get-regexp", r"^hook\..*\.event$", &event]))?;
     let Some(keys) = found else { return Ok(None) };
-    let version = String::from_utf8_lossy(&git::run(account.git().arg("version"))?).into_owned();
-    let version: Vec<u32> =
-        version.split([' ', '.']).filter_map(|word| word.parse().ok()).collect();
-    if version.as_slice() < FIRST_VERSION.as_slice() {
+    if account.git_version().is_some_and(|version| version < FIRST_VERSION) {
         return Ok(None);
     }
     Ok(Some(Problem::new(

@@ -1,5 +1,6 @@
 //! From raw bodies to validated work. Every refusal names the field at fault.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -94,13 +95,11 @@ fn resource_set(mut resources: Vec<Resource>) -> Result<Vec<Resource>, Refusal> 
         ));
     }
     resources.sort();
-    let mut set: Vec<Resource> = Vec::with_capacity(resources.len());
-    for resource in resources {
-        if !set.iter().any(|wider| wider.covers(&resource)) {
-            set.push(resource);
-        }
-    }
-    Ok(set)
+    let mut kept: HashSet<&str> = HashSet::new();
+    let widest = resources.iter().filter(|resource| {
+        resource.lineage().all(|name| !kept.contains(name)) && kept.insert(resource.as_str())
+    });
+    Ok(widest.cloned().collect())
 }
 
 pub fn acquire(body: &[u8]) -> Result<Task, Refusal> {

@@ -10,7 +10,7 @@ mod trees;
 mod update;
 
 pub use ancestry::Ancestry;
-pub use objects::{Commit, ObjectFolders, Objects};
+pub use objects::{Authorship, Commit, ObjectFolders, Objects};
 pub use refs::Refs;
 pub use repository::Repository;
 pub use trees::{Change, Changes, Entry, Listing, join};

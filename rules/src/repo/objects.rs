@@ -4,7 +4,6 @@
 //! also keeps `refs/replace` from changing what the rules see.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -19,8 +18,7 @@ use gix::odb::pack::cache::lru::StaticLinkedList;
 /// How many tags may point at one another.
 const TAG_DEPTH: usize = 32;
 const PACK_CACHE_BYTES: usize = 8 << 20;
-/// How many of the trees that were read last are kept, and their size in all.
-const KEPT_TREES: usize = 32;
+/// The size of the trees that are kept once they are read. When it is reached, all are forgotten.
 const KEPT_TREE_BYTES: usize = 8 << 20;
 
 /// Where a repository keeps its objects.
@@ -45,6 +43,17 @@ pub struct Commit {
     pub time: i64,
 }
 
+/// Who wrote a commit, when and under which subject. A rebase or a cherry-pick keeps all of that.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Authorship {
+    /// Like `Name <address>`.
+    pub author: String,
+    /// In seconds since 1970.
+    pub time: i64,
+    /// The first line of its message.
+    pub subject: String,
+}
+
 /// Reads objects by their ids.
 pub struct Objects {
     quarantine: Option<gix::odb::Handle>,
@@ -54,8 +63,9 @@ pub struct Objects {
     was_in_quarantine: Cell<bool>,
     commit_graph: Option<gix::commitgraph::Graph>,
     buffer: RefCell<Vec<u8>>,
-    /// The most recently used comes first. A trunk's folder is compared with many others.
-    trees: RefCell<VecDeque<(ObjectId, Rc<[u8]>)>>,
+    /// A trunk's folder is compared with many others, and each rule walks the same changes.
+    trees: RefCell<gix::hashtable::HashMap<ObjectId, Rc<[u8]>>>,
+    tree_bytes: Cell<usize>,
 }
 
 fn open_store(folder: &Path, hash: Kind) -> anyhow::Result<gix::odb::Handle> {
@@ -95,6 +105,7 @@ impl Objects {
             commit_graph: gix::commitgraph::at(&folders.info, hash, Some(OBJECT_BYTES)).ok(),
             buffer: RefCell::default(),
             trees: RefCell::default(),
+            tree_bytes: Cell::new(0),
         })
     }
 
@@ -109,6 +120,9 @@ impl Objects {
     /// The store that has the object. For a missing one, it is the last.
     fn store_of(&self, id: ObjectId) -> anyhow::Result<&gix::odb::Handle> {
         let (last, others) = self.stored.split_last().context("there is no folder of objects")?;
+        if self.quarantine.is_none() && others.is_empty() {
+            return Ok(last);
+        }
         if let Some(store) = self.likely_store()
             && store.exists(&id)
         {
@@ -199,6 +213,19 @@ impl Objects {
         Ok(author.map(|author| author.name.to_string()).unwrap_or_default())
     }
 
+    /// The authorship of a commit.
+    pub fn authorship(&self, id: ObjectId) -> anyhow::Result<Authorship> {
+        let mut buffer: Vec<u8> = Vec::new();
+        let commit = self.read(id, &mut buffer)?.try_into_commit_iter();
+        let author = commit.and_then(|commit| commit.author().ok());
+        let message = commit.and_then(|commit| commit.message().ok()).unwrap_or_default();
+        Ok(Authorship {
+            author: author.map(|who| format!("{} <{}>", who.name, who.email)).unwrap_or_default(),
+            time: author.map_or(0, |who| who.seconds()),
+            subject: message.to_string().lines().next().unwrap_or_default().to_owned(),
+        })
+    }
+
     /// The content of a file. `None` if it is longer than `max_bytes`.
     pub fn blob(&self, id: ObjectId, max_bytes: usize) -> anyhow::Result<Option<Vec<u8>>> {
         let header = self.store_of(id)?.try_header(&id);
@@ -215,21 +242,19 @@ impl Objects {
             return Ok(Rc::default());
         }
         let mut trees = self.trees.borrow_mut();
-        let position = trees.iter().position(|(kept, _)| *kept == id);
-        let bytes: Rc<[u8]> = match position.and_then(|position| trees.remove(position)) {
-            Some((_, bytes)) => bytes,
-            None => {
-                let mut buffer = self.buffer.borrow_mut();
-                let object = self.read(id, &mut buffer)?;
-                ensure!(object.kind == objs::Kind::Tree, "object {id} is not a tree");
-                object.data.into()
-            }
-        };
-        trees.push_front((id, Rc::clone(&bytes)));
-        trees.truncate(KEPT_TREES);
-        while trees.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() > KEPT_TREE_BYTES {
-            trees.pop_back();
+        if let Some(bytes) = trees.get(&id) {
+            return Ok(Rc::clone(bytes));
         }
+        let mut buffer = self.buffer.borrow_mut();
+        let object = self.read(id, &mut buffer)?;
+        ensure!(object.kind == objs::Kind::Tree, "object {id} is not a tree");
+        let bytes: Rc<[u8]> = object.data.into();
+        if self.tree_bytes.get() + bytes.len() > KEPT_TREE_BYTES {
+            trees.clear();
+            self.tree_bytes.set(0);
+        }
+        self.tree_bytes.set(self.tree_bytes.get() + bytes.len());
+        trees.insert(id, Rc::clone(&bytes));
         Ok(bytes)
     }
 }

@@ -1,7 +1,8 @@
 //! One repository, and the questions that the rules ask of it.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use anyhow::{Context, ensure};
 use gix::ObjectId;
@@ -17,16 +18,18 @@ use super::trees::{Change, Changes, Entry};
 /// How far back to look for the commit that wrote something, which is only for a message.
 const BLAME_COMMITS: usize = 1000;
 
+/// By path, and then by commit.
+type Entries = HashMap<BString, HashMap<ObjectId, Option<Entry>>>;
+
 /// A repository that is only read. Its objects are opened when a rule first needs one.
 pub struct Repository {
     /// Its refs, as they are before the push.
     pub refs: Refs,
     folders: ObjectFolders,
     hash: Kind,
-    objects: OnceCell<Objects>,
+    objects: Rc<OnceCell<Objects>>,
     graph: RefCell<Graph>,
-    /// By path, and then by commit.
-    entries: RefCell<HashMap<BString, HashMap<ObjectId, Option<Entry>>>>,
+    entries: Rc<RefCell<Entries>>,
 }
 
 impl Repository {
@@ -34,6 +37,12 @@ impl Repository {
     pub fn new(refs: Refs, folders: ObjectFolders, hash: Kind) -> Self {
         let (objects, graph, entries) = Default::default();
         Self { refs, folders, hash, objects, graph, entries }
+    }
+
+    /// The same objects, with other refs. What has been read of them is not read again.
+    pub fn with_refs(&self, refs: Refs) -> Self {
+        let (objects, entries) = (Rc::clone(&self.objects), Rc::clone(&self.entries));
+        Self { objects, entries, ..Self::new(refs, self.folders.clone(), self.hash) }
     }
 
     /// Its objects.
@@ -169,6 +178,29 @@ impl Repository {
     /// Whether `commit` is `tip` or one of its ancestors.
     pub fn contains(&self, tip: ObjectId, commit: ObjectId) -> anyhow::Result<bool> {
         self.is_in(&mut Ancestry::of(vec![tip]), commit)
+    }
+
+    /// The commits of `tip` that all of `others` lack, parents first.
+    pub fn commits_beyond(
+        &self,
+        others: Vec<ObjectId>,
+        tip: ObjectId,
+    ) -> anyhow::Result<Vec<ObjectId>> {
+        let objects = self.objects()?;
+        let outside = self.commits_outside(&mut Ancestry::of(others), tip)?;
+        let mut unvisited: HashSet<ObjectId> = outside.into_iter().collect();
+        let (mut ordered, mut pending) = (Vec::<ObjectId>::new(), vec![(tip, false)]);
+        while let Some((commit, has_parents_listed)) = pending.pop() {
+            if has_parents_listed {
+                ordered.push(commit);
+            } else if unvisited.remove(&commit)
+                && let Some(found) = objects.commit(commit)?
+            {
+                pending.push((commit, true));
+                pending.extend(found.parents.into_iter().rev().map(|parent| (parent, false)));
+            }
+        }
+        Ok(ordered)
     }
 
     /// Every commit of `tip` that `history` lacks. Where dates run backwards there may be a few more.

@@ -140,6 +140,16 @@ impl Objects {
 
     /// The names directly in two folders that hold different things.
     pub fn differences(&self, folders: Change) -> anyhow::Result<Changes> {
+        self.line_up(folders, true)
+    }
+
+    /// The same, but only among the names that the newer folder has. An old branch lacks most of a
+    /// trunk's migrations, and listing those would cost more than all the rest.
+    pub(crate) fn newer_differences(&self, folders: Change) -> anyhow::Result<Changes> {
+        self.line_up(folders, false)
+    }
+
+    fn line_up(&self, folders: Change, wants_removals: bool) -> anyhow::Result<Changes> {
         let mut found = Changes::new();
         if folders.before == folders.after {
             return Ok(found);
@@ -153,13 +163,16 @@ impl Objects {
         loop {
             let order = match (&old, &new) {
                 (None, None) => break,
+                (_, None) if !wants_removals => break,
                 (Some(old), Some(new)) if old == new => Ordering::Equal,
                 (Some(old), Some(new)) => old.cmp(new).then(Ordering::Less),
                 (Some(_), None) => Ordering::Less,
                 (None, Some(_)) => Ordering::Greater,
             };
             match (order, old, new) {
-                (Ordering::Less, Some(old), _) => {
+                (Ordering::Less, Some(old), new)
+                    if wants_removals || new.is_some_and(|new| new.filename == old.filename) =>
+                {
                     found.entry(old.filename.to_owned()).or_default().before = Some(old.into());
                 }
                 (Ordering::Greater, _, Some(new)) => {

@@ -1,6 +1,7 @@
 //! What a push asks for, and the namespaces that a ref may be in.
 
 use fence_common::Resource;
+use fence_common::wire::RefChange;
 use gix::ObjectId;
 
 /// One ref's change. `None` is a ref that does not exist.
@@ -12,6 +13,13 @@ pub struct Update {
     pub old: Option<ObjectId>,
     /// Where it points after.
     pub new: Option<ObjectId>,
+}
+
+impl From<&Update> for RefChange {
+    fn from(Update { name, old, new }: &Update) -> Self {
+        let hex = |id: &Option<ObjectId>| id.map(|id| id.to_string());
+        Self { name: name.clone(), old: hex(old), new: hex(new) }
+    }
 }
 
 /// Splits a full ref name into its namespace prefix, which may be empty, and the name that

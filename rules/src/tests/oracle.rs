@@ -187,7 +187,10 @@ impl Oracle<'_> {
             let is_exact = world.branches.values().any(|tip| is_same(*tip, self.new));
             return if is_exact { passes } else { (Verdict::Refuses, "combined") };
         }
-        for rival in self.rivals() {
+        let is_up_to_date = |tip: &ObjectId| {
+            world.merge_bases(*tip, &[world.main()]).iter().any(|base| is_same(*base, world.main()))
+        };
+        for rival in self.rivals().into_iter().filter(is_up_to_date) {
             let theirs = unmerged(world, Some(rival), SERIAL);
             let shared = own(world, world.merge_bases(self.new, &[rival]).first().copied(), SERIAL);
             let is_lacking = |(file, (_, after)): (&String, &(_, Option<String>))| {

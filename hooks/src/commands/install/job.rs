@@ -111,7 +111,8 @@ impl Job<'_> {
             .account()
             .require_readable(&settings)
             .map_err(|problem| Refusal::invalid("settings", problem))?;
-        if let Some(Problem { subject, problem, remedy }) = self.server.objection_to(&settings) {
+        let objection = self.server.account().old_git().or(self.server.objection_to(&settings));
+        if let Some(Problem { subject, problem, remedy }) = objection {
             bail!(Refusal::invalid(subject, problem).with_remedy(remedy));
         }
         Ok((text, settings))
