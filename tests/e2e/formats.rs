@@ -72,7 +72,7 @@ fn the_embedded_store_the_keys_file_and_a_holders_state() {
     let issuer = Issuer::start(&sandbox, &["--data", "old/issuer", FOR_EVER]);
     team.b.environment.push(("FENCE_ISSUER", issuer.url.clone()));
     team.b.fence("status").says("with token 34").ok();
-    team.b.fence("push").refused("FENCED").says("when you read it with token 34");
+    team.b.fence("push").says("under token 34").ok();
 }
 
 fn redis_with_the_fixture(sandbox: &Sandbox) -> Redis {
@@ -155,14 +155,31 @@ fn the_rules_file_and_what_a_holder_was_shown_and_has_missed() {
     team.a.commit_migration("0043_a.sql", "A");
     team.a.fence("acquire db/migrations").omits("BEHIND").ok();
 
-    for file in ["unreviewed.json", "known.json", "*/shown.json"] {
-        let set_version = |to: u8| {
-            format!(r#"sed -Ei 's/"version":[0-9]/"version":{to}/' .git/fence-agent/{file}"#)
-        };
-        team.a.clone.sh(&set_version(9));
-        team.a.fence("push").fails("is in format 9; upgrade git-fence");
-        team.a.clone.sh(&set_version(1));
+    team.a.fence("push").ok();
+
+    for (file, from) in [("unreviewed.json", "2"), ("known.json", "2"), ("review.json", "3")] {
+        let newer = format!(
+            r#"sed -E 's/"version":1/"version":9/' {}/tests/fixtures/{from}/reviewed/fence-agent/{file} >.git/fence-agent/{file}"#,
+            project_root().display()
+        );
+        team.a.clone.sh(&newer);
+        team.a.fence("push").fails(&format!("{file} is in format 9; upgrade git-fence"));
+        team.a.clone.sh(&format!("rm .git/fence-agent/{file}"));
     }
-    team.a.clone.sh("rm .git/fence-agent/*/shown.json");
-    team.a.fence("push").refused("BEHIND");
+}
+
+/// The same scene, with a rules file of version 2 and the one record of what was seen.
+#[test]
+fn the_second_rules_file_and_the_record_of_what_was_seen() {
+    let team = Team::without_a_hook();
+    let restore = format!(
+        "git fetch -q {0}/shop.bundle '+refs/heads/*:refs/heads/old/*'; git push -qf origin old/main:main old/b:refs/heads/b
+         git checkout -qb a old/main; cp -R {0}/fence-agent .git/",
+        project_root().join("tests/fixtures/3/reviewed").display()
+    );
+    team.a.clone.sh(&restore);
+    let shown = team.a.fence("reviewed");
+    team.a.confirm(shown.refused("BEHIND").says("+B")).ok();
+    team.a.commit_migration("0043_a.sql", "A");
+    team.a.fence("push").ok();
 }

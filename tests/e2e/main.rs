@@ -7,6 +7,7 @@ macro_rules! snapshot {
         insta::with_settings!({omit_expression => true, filters => vec![
             (r"\d{4}-\d\d-\d\dT[\d:]{8}Z", "[time]"),
             (r"/\S*?/fence-[[:alnum:]]{6}\b", "[tmp]"),
+            (r"\+edit \d+", "+[edit]"),
             (r"127\.0\.0\.1:[1-9]\d{4}", "[address]"),
             (r"\b[0-9a-f]{40}\b|\b[0-9a-f]{12}\b", "[id]"),
             (r"\b(\d+[hms]+ )*\d+m?s\b( left| ago| of silence|\.)", "[span]$2"),
@@ -28,17 +29,23 @@ mod agent {
     mod first_write;
     mod grant;
     mod harness;
+    mod honest_work;
     mod init;
+    mod lost_work;
     mod mcp;
     mod parallel;
     mod proxy;
     mod push;
     mod push_refs;
+    mod random;
     mod real_harnesses;
     mod reviewed;
+    mod rewrites;
     mod run;
     mod run_pushes;
+    pub mod scene;
     mod setup;
+    mod verdicts;
     mod work_trees;
 }
 

@@ -85,10 +85,16 @@ impl Fleet {
         a.fence("timeline db/migrations").says("writes ").says("FENCED writing").ok();
 
         a.fence("acquire db/migrations").says("0042_b.sql").ok();
+        a.clone.git(&["fetch", "--quiet"]);
         a.clone.git(&["reset", "--quiet", "--hard", &format!("origin/{BRANCH}")]);
         let ours = a.clone.commit("db/migrations/0043_a.sql");
         assert_eq!(a.fence("push --json").json()["protection"], "connected");
         assert_eq!(team.remote.tip(BRANCH), Some(ours));
+        // Under a new token, the hook lets an amend pass only by the push's options.
+        a.fence("release").ok();
+        a.fence("acquire db/migrations").ok();
+        a.clone.git(&["commit", "--quiet", "--amend", "--message", "Reworded"]);
+        a.fence("push").ok();
         a.fence("release").says("You hold nothing").ok();
     }
 }

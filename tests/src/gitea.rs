@@ -34,7 +34,7 @@ impl Gitea {
             format!(
                 "RUN_USER = {account}\nWORK_PATH = {}\n\
                  [server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {http_port}\nROOT_URL = http://127.0.0.1:{http_port}/\n\
-                 OFFLINE_MODE = true\nSTART_SSH_SERVER = true\nBUILTIN_SSH_SERVER_USER = git\n\
+                 OFFLINE_MODE = true\nLFS_START_SERVER = true\nSTART_SSH_SERVER = true\nBUILTIN_SSH_SERVER_USER = git\n\
                  SSH_LISTEN_HOST = 127.0.0.1\nSSH_PORT = {ssh_port}\nSSH_SERVER_HOST_KEYS = host.key\n\
                  [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\nSQLITE_TIMEOUT = 30000\n\
                  [security]\nINSTALL_LOCK = true\nPASSWORD_HASH_ALGO = pbkdf2$1000$32\n\

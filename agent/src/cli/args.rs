@@ -6,7 +6,8 @@ use clap::builder::PossibleValuesParser;
 use clap::{Parser, Subcommand};
 
 use super::file;
-use crate::harness::{handle, setup};
+use crate::harness::handle;
+use crate::harness::wiring::setup;
 #[cfg(feature = "database")]
 use crate::ops::db;
 use crate::ops::{acquire, check, grant, push, release, review, run, show, timeline};

@@ -6,7 +6,8 @@ use fence_common::Refusal;
 
 use super::args::{Cli, Command};
 use super::{doctor, file, manual};
-use crate::harness::{default_holder, setup};
+use crate::harness::default_holder;
+use crate::harness::wiring::setup;
 #[cfg(feature = "database")]
 use crate::ops::db;
 use crate::ops::report::Report;

@@ -1,13 +1,13 @@
 //! Checks the settings, the issuer, the remote's hook and the harnesses' wiring.
 
 use fence_common::wire::{PROBE_NOT_ENFORCED, PROBE_REFS, PROBE_SCOPE, TOKEN_OPTION};
-use fence_common::{Code, Failure, Refusal};
+use fence_common::{Code, Failure, Refusal, Resource};
+use fence_rules::repo::Update;
 use serde_json::json;
 
-use crate::git;
 use crate::git::remote::Remote;
-use crate::git::send::PushOutput;
-use crate::harness::health;
+use crate::git::send::{Move, Sending};
+use crate::harness::wiring::health;
 use crate::ops::report::{self, Report};
 use crate::ops::status;
 use crate::session::config::Config;
@@ -36,7 +36,7 @@ pub fn run(session: &Session) -> anyhow::Result<Report> {
         (
             "remote",
             remote.map_or(Ok("none, so only files and databases can be fenced".into()), |remote| {
-                probe(session, &config, &remote)
+                probe(&config, &remote)
             }),
         ),
         (
@@ -75,19 +75,19 @@ pub fn run(session: &Session) -> anyhow::Result<Report> {
 }
 
 /// Deletes a ref that does not exist, which the hook answers with FENCED.
-fn probe(session: &Session, config: &Config, remote: &Remote<'_>) -> anyhow::Result<String> {
-    remote.heads()?;
-    let (option, refspec) = (format!("{TOKEN_OPTION}=1"), format!(":{PROBE_REFS}test"));
-    let output = git::start(&mut session.tree.command(&[
-        "push",
-        "--no-verify",
-        "-o",
-        &option,
-        "--",
-        &remote.name,
-        &refspec,
-    ]))?;
-    let output = PushOutput::from(output);
+fn probe(config: &Config, remote: &Remote<'_>) -> anyhow::Result<String> {
+    remote.require_new_git()?;
+    remote.list()?;
+    let name = Resource::from_ref(format!("{PROBE_REFS}test").as_bytes());
+    let sending = Sending {
+        remote,
+        moves: &[Move { update: Update { name, old: None, new: None }, is_leased: false }],
+        flags: &["--no-verify"],
+        own_options: &[format!("{TOKEN_OPTION}=1")],
+        fence_options: &[],
+        proof: None,
+    };
+    let output = sending.send()?;
     let finding = match output.refusal() {
         Some(Refusal { code: Code::Fenced, details, .. }) => {
             let (ours, theirs) =
@@ -105,8 +105,7 @@ fn probe(session: &Session, config: &Config, remote: &Remote<'_>) -> anyhow::Res
         }
         Some(refusal) => return Err(refusal.into()),
         None if output.is_ok || output.lacks_push_options() => {
-            "has no hook: only `git fence push` is protected, by the recorded tip and the \
-             issuer's check"
+            "has no hook: only what goes through `git fence` is judged"
         }
         None => {
             "refused the test push for reasons of its own, so it is not known whether it has \

@@ -9,9 +9,11 @@ mod print;
 mod sandbox;
 
 use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
 use crate::ops::carry;
+use fence_common::git_process::spelt;
 
 pub fn run() -> ExitCode {
     let cli = args::Cli::from_arguments();
@@ -22,8 +24,8 @@ pub fn run() -> ExitCode {
 }
 
 /// Git starts this program as a remote helper, for a push under `git fence run`.
-pub fn run_as_remote_helper(url: &OsStr) -> ExitCode {
-    match carry::serve(url.to_string_lossy().into_owned()) {
+pub fn run_as_remote_helper(remote: &OsStr, url: &OsStr) -> ExitCode {
+    match carry::serve(spelt(remote.as_bytes()), spelt(url.as_bytes())) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => print::failure(error, false),
     }

@@ -1,19 +1,20 @@
 //! What a holder should know before it writes: whether its copy is behind, and which number is free.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use fence_common::Resource;
+use fence_common::limits::SHOWN_ENTRIES;
 use fence_common::text::{counted, listed};
-use fence_rules::branches::{Branch, Branches};
-use fence_rules::bstr::{BString, ByteSlice};
-use fence_rules::numbers::Folder;
-use fence_rules::repo::Changes;
-use fence_rules::{ObjectId, Rules, paths};
+use fence_rules::ObjectId;
+use fence_rules::branches::{Branch, Branches, tips};
+use fence_rules::bstr::ByteSlice;
+use fence_rules::numbers::{Folder, folders_near};
 use serde::Serialize;
 
+use super::journal::{self, past_tips};
 use super::remote::Remote;
 use super::snapshot::Snapshot;
-use super::work_tree::short_name;
+use super::work_tree::{WorkTree, short_name};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Outlook {
@@ -29,6 +30,8 @@ pub struct Lag {
     /// The branch that has it, such as `origin/main`.
     branch: String,
     lacks: String,
+    /// What takes it in.
+    command: String,
 }
 
 impl Outlook {
@@ -37,15 +40,28 @@ impl Outlook {
         snapshot: &Snapshot,
         resources: &[Resource],
     ) -> anyhow::Result<Self> {
-        let (branches, head) = (snapshot.branches()?, remote.tree.commit_id("HEAD"));
+        let (branches, head) = (snapshot.branches()?, remote.tree.commit_id("HEAD")?);
+        let bases = head.map_or(Ok(Vec::new()), |head| bases_of(remote.tree, &branches, head))?;
         let mut outlook = Self::default();
+        let mut lags = |resource: &Resource, name: &Resource, lacks: String| {
+            let branch = format!("{}/{}", remote.name, short_name(name.as_str()));
+            let command = remote.pull_command(name);
+            outlook.behind.push(Lag { resource: resource.clone(), branch, lacks, command });
+        };
         for resource in resources {
             if resource.is_ref() {
-                outlook.behind.extend(lag_of_branch(remote, resource));
+                if let count @ 1.. = never_had(remote.tree, &branches, resource)?.len() {
+                    lags(resource, resource, counted(count, "commit", "commits"));
+                }
                 continue;
             }
-            outlook.behind.extend(lag_of_path(remote, &branches, head, resource)?);
-            for path in folders_of_migrations(&branches, &snapshot.rules, resource)? {
+            if let Some((base, lacking)) =
+                branches.lag(head, &bases, resource.to_ref().as_bstr())?
+            {
+                let files: Vec<String> = lacking.keys().map(ToString::to_string).collect();
+                lags(resource, &base.name, format!("changes to {}", listed(&files, 3)));
+            }
+            for path in folders_near(&branches, resource)? {
                 let folder = Folder { branches: &branches, path: path.as_bstr() };
                 if let Some(number) = folder.next_free(head.as_slice())? {
                     outlook.next_numbers.insert(path.to_string(), number.to_string());
@@ -57,10 +73,9 @@ impl Outlook {
 
     pub fn lines(&self) -> Vec<String> {
         let mut lines: Vec<String> = Vec::new();
-        for Lag { resource, branch, lacks } in &self.behind {
-            let quoted = shlex::try_quote(branch).unwrap_or_default();
+        for Lag { resource, branch, lacks, command } in self.behind.iter().take(SHOWN_ENTRIES) {
             lines.push(format!(
-                "Your copy of {} is behind {branch}, by {lacks}. To take that in: git merge {quoted}",
+                "Your copy of {} is behind {branch}, by {lacks}. To take that in: {command}",
                 short_name(resource.as_str()),
             ));
         }
@@ -71,61 +86,41 @@ impl Outlook {
     }
 }
 
-fn lag_of_branch(remote: &Remote<'_>, name: &Resource) -> Option<Lag> {
-    let range = format!("{name}...{}", remote.tracking(name.as_str()));
-    let count = ["rev-list", "--count", "--right-only", "--cherry-pick", &range, "--"];
-    let commits: usize = remote.tree.lookup(&count)?.parse().ok().filter(|commits| *commits > 0)?;
-    let branch = format!("{}/{}", remote.name, short_name(name.as_str()));
-    Some(Lag { resource: name.clone(), branch, lacks: counted(commits, "commit", "commits") })
+/// The commits of the remote's branch that the local branch of its name has never had. What it has
+/// amended or rebased since is not among them.
+pub fn never_had(
+    tree: &WorkTree,
+    branches: &Branches<'_>,
+    name: &Resource,
+) -> anyhow::Result<Vec<ObjectId>> {
+    let Some(tip) = branches.repository.refs.tip(name)? else { return Ok(Vec::new()) };
+    let Some(local) = tree.commit_id(name.as_str())? else { return Ok(Vec::new()) };
+    branches.repository.commits_beyond([past_tips(tree, name.as_str())?, vec![local]].concat(), tip)
 }
 
-fn lag_of_path(
-    remote: &Remote<'_>,
+/// The branches that the work at `head` may be meant for: its upstream if that is another branch, or
+/// else the nearest trunks. There are none if it began on some other branch, as a backport does.
+fn bases_of(
+    tree: &WorkTree,
     branches: &Branches<'_>,
-    head: Option<ObjectId>,
-    path: &Resource,
-) -> anyhow::Result<Option<Lag>> {
-    let Some(head) = head else { return Ok(None) };
-    let fork = branches.fork(head)?;
-    let known = [fork.base(), Some(head)];
-    // A branch that is equally near to several trunks may be meant for any, such as a backport.
-    let mut lags: Vec<(&Branch, Changes)> = Vec::new();
-    for trunk in &fork.trunks {
-        lags.push((
-            trunk,
-            branches.repository.files_unlike(trunk.tip, &known, path.to_ref().as_bstr())?,
-        ));
+    head: ObjectId,
+) -> anyhow::Result<Vec<Branch>> {
+    let (fork, current) = (branches.fork(head)?, tree.current_branch()?);
+    let mut others: Vec<&Branch> = branches.others()?.iter().collect();
+    others.retain(|branch| Some(&branch.name) != current.as_ref());
+    let key = format!("branch.{}.merge", short_name(current.as_ref().map_or("", Resource::as_str)));
+    let upstream = tree.lookup(&["config", "--get", &key])?.unwrap_or_default();
+    let mut all = branches.trunks.iter().chain(others.iter().copied());
+    if let Some(upstream) = all.find(|branch| branch.name.as_str() == upstream) {
+        return Ok(vec![upstream.clone()]);
     }
-    let upstream = remote.tree.lookup(&["rev-parse", "--symbolic-full-name", "@{upstream}"]);
-    let is_upstream = |trunk: &Branch| upstream == Some(remote.tracking(trunk.name.as_str()));
-    let meant =
-        lags.iter().min_by_key(|(trunk, lacking)| (!is_upstream(trunk), !lacking.is_empty()));
-    let Some((trunk, lacking)) = meant.filter(|(_, lacking)| !lacking.is_empty()) else {
-        return Ok(None);
-    };
-    let files: Vec<String> = lacking.keys().map(ToString::to_string).collect();
-    Ok(Some(Lag {
-        resource: path.clone(),
-        branch: format!("{}/{}", remote.name, trunk.short_name()),
-        lacks: format!("changes to {}", listed(&files, 3)),
-    }))
-}
-
-/// Those that `guard-numbers` names at or near `resource`, and `resource` itself if most of what
-/// is in it has a number.
-fn folders_of_migrations(
-    branches: &Branches<'_>,
-    rules: &Rules,
-    resource: &Resource,
-) -> anyhow::Result<BTreeSet<BString>> {
-    let trunk = branches.trunks.first().map(|trunk| trunk.tip);
-    let mut folders = paths::differing(branches.repository, &rules.guard_numbers, None, trunk)?;
-    folders.extend(rules.guard_numbers.iter().filter_map(|pattern| pattern.literal()));
-    folders.retain(|folder| Resource::from_ref(folder).overlaps(resource));
-    let path = BString::from(resource.to_ref());
-    let folder = Folder { branches, path: path.as_bstr() };
-    if 2 * folder.migrations(trunk)?.len() > folder.listing(trunk)?.len() {
-        folders.insert(path);
+    for start in branches.merge_bases(tips(others), head)? {
+        if !branches.is_in(tips(&branches.trunks), start)?
+            && journal::read(tree, branches)?.place(start).is_none()
+            && !branches.was_squashed(start)?
+        {
+            return Ok(Vec::new());
+        }
     }
-    Ok(folders)
+    Ok(fork.trunks.clone())
 }

@@ -1,169 +1,198 @@
-//! What the remote has right now.
+//! The remote's refs. They are fetched into `refs/fence/REMOTE/`, because the user's tracking refs are
+//! the user's memory of what they have seen: `git push --force-with-lease` trusts them.
 
 use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
 
-use fence_common::limits::REFLOG_ENTRIES;
+use fence_common::advice::shell_word;
+use fence_common::git_version::GitVersion;
 use fence_common::text::first_line;
-use fence_common::{Code, Refusal};
+use fence_common::{Code, Refusal, Resource};
+use fence_rules::ObjectId;
 
-use super::work_tree::{WorkTree, short_name};
+use super::work_tree::{WorkTree, object_id, short_name};
+use fence_common::git_process::despite_locks;
+
+/// Refs by their full names on the remote.
+pub type Tips = BTreeMap<Resource, ObjectId>;
 
 pub struct Remote<'a> {
     pub tree: &'a WorkTree,
     pub name: String,
-    /// Where pushes go, which is what must be read.
-    address: String,
+    /// What `git push` is given: the name, or a URL.
+    pub destination: String,
+    /// Where that leads, which is what must be read.
+    pub address: String,
+    /// How long it may say nothing.
+    pub silence: Duration,
+    /// Whether git may run a hook of the user's before a push, which may say nothing for longer.
+    pub has_pre_push_hook: bool,
+    /// Whether the user's own `git fetch` brings every branch.
+    pub is_fully_tracked: bool,
 }
 
-#[derive(Debug, Default)]
+/// The remote's branches, as one folder of refs in the clone has them.
+#[derive(Clone, Debug, Default)]
 pub struct Heads {
-    /// By full ref name.
-    pub tips: BTreeMap<String, String>,
-    pub trunk: Option<String>,
+    pub tips: Tips,
+    pub default_branch: Option<Resource>,
 }
 
-impl<'a> Remote<'a> {
-    pub fn new(tree: &'a WorkTree, name: String, push_url: Option<String>) -> Self {
-        Self { tree, address: push_url.unwrap_or_else(|| name.clone()), name }
+impl Remote<'_> {
+    /// Our copy of the remote's branch of this name.
+    pub fn ours(&self, branch: &str) -> String {
+        format!("refs/fence/{}/heads/{}", self.name, short_name(branch))
     }
 
-    fn unreachable(&self, error: &anyhow::Error) -> Refusal {
-        Refusal::unavailable(format!("cannot read the remote {}: {}", self.name, first_line(error)))
+    /// The user's.
+    pub fn tracking(&self, branch: &str) -> String {
+        format!("refs/remotes/{}/{}", self.name, short_name(branch))
     }
 
-    pub fn heads(&self) -> Result<Heads, Refusal> {
-        let listed = self.tree.output(&[
-            "ls-remote",
-            "--symref",
-            "--",
-            &self.address,
-            "HEAD",
-            "refs/heads/*",
-        ]);
-        let listed = listed.map_err(|error| self.unreachable(&error))?;
-        let mut heads = Heads::default();
-        for (value, name) in listed.lines().filter_map(|line| line.split_once('\t')) {
-            match value.strip_prefix("ref: ") {
-                Some(target) if name == "HEAD" => heads.trunk = Some(target.to_owned()),
-                None if name.starts_with("refs/heads/") => {
-                    drop(heads.tips.insert(name.to_owned(), value.to_owned()))
-                }
-                _ => {}
+    /// INVALID for a git that would leave the token out of a push, and say nothing.
+    pub fn require_new_git(&self) -> anyhow::Result<()> {
+        let oldest = GitVersion::OLDEST_CLIENT;
+        match GitVersion::in_output(self.tree.output(&["version"])?.as_bytes()) {
+            Some(found) if found < oldest => {
+                let problem = format!("version {found} is too old to carry a token");
+                let remedy = format!("Install git {oldest} or later, first on the PATH.");
+                Err(Refusal::invalid("git", problem).with_remedy(remedy).into())
             }
+            _ => Ok(()),
         }
-        Ok(heads)
     }
 
-    /// Every branch and tag, by its full name.
-    pub fn tips_and_tags(&self) -> Result<BTreeMap<String, String>, Refusal> {
-        let list = ["ls-remote", "--refs", "--heads", "--tags", "--", &self.address];
-        let listed = self.tree.output(&list).map_err(|error| self.unreachable(&error))?;
+    /// Runs a command that reads the remote, in one connection.
+    fn ask(&self, arguments: &[&str]) -> anyhow::Result<String> {
+        despite_locks(&mut self.tree.command(arguments), self.silence).or_else(|error| {
+            self.require_new_git()?;
+            Err(self.unreachable(&error).into())
+        })
+    }
+
+    pub(super) fn unreachable(&self, error: &io::Error) -> Refusal {
+        let cause = format!("cannot reach the remote {}: {}", self.name, first_line(error));
+        let longer = "If it is only slow, give it longer: `git config fence.timeout 10m`.";
+        let remedy = (error.kind() == io::ErrorKind::TimedOut).then(|| longer.to_owned());
+        Refusal { remedy, ..Refusal::unavailable(cause) }
+    }
+
+    /// Every ref that it has now. Nothing is fetched.
+    pub fn list(&self) -> anyhow::Result<Tips> {
+        let listed = self.ask(&["ls-remote", "--refs", "--", &self.address])?;
         let refs = listed.lines().filter_map(|line| line.split_once('\t'));
-        Ok(refs.map(|(id, name)| (name.to_owned(), id.to_owned())).collect())
-    }
-
-    /// Where `branch` is, if nothing but pushes from this clone has moved it on from `start`, and the
-    /// last one sent a commit that this work tree has had checked out.
-    pub fn pushed_from_here(&self, branch: &str, start: Option<&str>) -> Option<String> {
-        let (from, to) = self.last_pushes(branch, start)?;
-        (from.as_deref() == start).then_some(to)
-    }
-
-    /// From where and to where this clone's latest pushes have moved `branch`. It looks back as far
-    /// as `start` or a fetch. The last push must have sent a commit that this work tree has had
-    /// checked out.
-    pub fn last_pushes(
-        &self,
-        branch: &str,
-        start: Option<&str>,
-    ) -> Option<(Option<String>, String)> {
-        let most = format!("--max-count={REFLOG_ENTRIES}");
-        let log = |name: &str, format: &str| {
-            let walk = ["log", "--walk-reflogs", "--no-show-signature", &most, format, name, "--"];
-            self.tree.lookup(&walk)
-        };
-        let moves = log(&self.tracking(branch), "--format=%H %gs")?;
-        let moves: Vec<(&str, &str)> =
-            moves.lines().filter_map(|line| line.split_once(' ')).collect();
-        let is_a_push = |(id, why): &&(&str, &str)| *why == "update by push" && Some(*id) != start;
-        let pushes = moves.iter().take_while(is_a_push).count();
-        let (to, _) = moves[..pushes].first()?;
-        let from = match moves.get(pushes) {
-            Some((id, _)) => Some((*id).to_owned()),
-            // The log does not reach back to where the branch was.
-            None if start.is_some() => return None,
-            None => None,
-        };
-        log("HEAD", "--format=%H")?.contains(to).then(|| (from, (*to).to_owned()))
-    }
-
-    /// As the clone remembers it, or else as the remote says.
-    pub fn default_branch(&self) -> Result<Option<String>, Refusal> {
-        match self.remembered_default_branch() {
-            Some(name) => Ok(Some(name)),
-            None => Ok(self.heads()?.trunk),
-        }
-    }
-
-    pub fn remembered_default_branch(&self) -> Option<String> {
-        let target = self.tree.lookup(&["symbolic-ref", "--quiet", &self.tracking("HEAD")])?;
-        Some(format!("refs/heads/{}", target.strip_prefix(&self.tracking(""))?))
+        refs.map(|(id, name)| Ok((Resource::from_ref(name.as_bytes()), object_id(id)?))).collect()
     }
 
     /// Every branch, even in a single-branch clone: another's work may be on any of them.
-    pub fn fetch(&self) -> Result<(), Refusal> {
-        self.fetch_with(&[])
-    }
+    pub fn fetch(&self, more_flags: &[&str]) -> anyhow::Result<Heads> {
+        let flags = "fetch --progress --prune --no-prune-tags --no-tags --refmap= \
+                     --no-write-fetch-head --no-auto-gc --no-recurse-submodules";
+        let branches = format!("+refs/heads/*:{}", self.ours("*"));
+        // As a glob, it does not fail where the remote's HEAD names no branch.
+        let head = format!("+HEAD*:refs/fence/{}/HEAD*", self.name);
+        let mut arguments = vec!["-c", "fetch.writeCommitGraph=false", "-c"];
+        let keeps_head = format!("remote.{}.followRemoteHEAD=never", self.name);
+        arguments.extend([keeps_head.as_str()].into_iter().chain(flags.split(' ')));
+        self.ask(&[&arguments, more_flags, &["--", &self.address, &branches, &head]].concat())?;
 
-    /// As [`fetch`](Self::fetch), and a shallow clone also gets the history that it lacks.
-    pub fn fetch_whole_history(&self) -> Result<(), Refusal> {
-        self.fetch_with(if self.is_shallow() { &["--unshallow"] } else { &[] })
-    }
-
-    /// A shallow clone that does not reach back to where HEAD left `branch` gets its whole history.
-    pub fn deepen_to_meet(&self, branch: &str) -> Result<(), Refusal> {
-        let merge_base = ["merge-base", "HEAD", &self.tracking(branch)];
-        if self.is_shallow() && self.tree.lookup(&merge_base).is_none() {
-            self.fetch_whole_history()?;
+        let (mut heads, users, head) = self.read(&self.tracking("HEAD"))?;
+        let mut at_head = heads.tips.clone();
+        at_head.retain(|_, tip| Some(*tip) == head);
+        let mut guesses = heads.default_branch.iter().chain(&users.default_branch);
+        let found = match guesses.find(|name| at_head.contains_key(name)) {
+            Some(name) => Some(name.clone()),
+            None if at_head.len() > 1 => self.ask_for_the_default_branch()?,
+            None => at_head.into_keys().next(),
+        };
+        if let Some(name) = found.as_ref().filter(|_| found != heads.default_branch) {
+            self.tree.output(&["symbolic-ref", &self.default_link(), &self.ours(name.as_str())])?;
         }
-        Ok(())
+        heads.default_branch = found;
+        Ok(heads)
     }
 
-    fn is_shallow(&self) -> bool {
-        self.tree.lookup(&["rev-parse", "--is-shallow-repository"]).as_deref() == Some("true")
+    /// The symbolic ref by which we remember the default branch.
+    pub fn default_link(&self) -> String {
+        format!("refs/fence/{}/default", self.name)
     }
 
-    /// The rules cannot know what a clone calls its remote, so their advice says `origin`.
-    pub fn name_in_advice(&self, refusal: &mut Refusal) {
+    /// The branches as we last fetched them, and as the user did.
+    pub fn remembered(&self) -> anyhow::Result<(Heads, Heads)> {
+        self.read(&self.tracking("")).map(|(ours, users, _)| (ours, users))
+    }
+
+    /// Our refs, those of the user's that `tracking` matches, and where the remote's HEAD was.
+    fn read(&self, tracking: &str) -> anyhow::Result<(Heads, Heads, Option<ObjectId>)> {
+        let folder = format!("refs/fence/{}/", self.name);
+        let format = "--format=%(objectname) %(refname) %(symref)";
+        let listed = self.tree.output(&["for-each-ref", format, &folder, tracking])?;
+        let (mut ours, mut users, mut head) = (Heads::default(), Heads::default(), None);
+        let (our_start, users_start) = (self.ours(""), self.tracking(""));
+        for line in listed.lines() {
+            let [id, name, target] = line.split(' ').collect::<Vec<&str>>()[..] else { continue };
+            let (heads, start) = match name.strip_prefix(&folder) {
+                Some("HEAD") => {
+                    head = Some(object_id(id)?);
+                    continue;
+                }
+                Some(_) => (&mut ours, &our_start),
+                None => (&mut users, &users_start),
+            };
+            let branch = |name: &str| {
+                let short = name.strip_prefix(start)?;
+                Some(Resource::from_ref(format!("refs/heads/{short}").as_bytes()))
+            };
+            match (branch(name), branch(target)) {
+                (_, Some(target)) => heads.default_branch = Some(target),
+                (Some(name), None) => _ = heads.tips.insert(name, object_id(id)?),
+                (None, None) => {}
+            }
+        }
+        Ok((ours, users, head))
+    }
+
+    /// As the clone remembers it, or else as the remote says.
+    pub fn default_branch(&self) -> anyhow::Result<Option<Resource>> {
+        let (ours, users, _) = self.read(&self.tracking("HEAD"))?;
+        match ours.default_branch.or(users.default_branch) {
+            Some(name) => Ok(Some(name)),
+            None => self.ask_for_the_default_branch(),
+        }
+    }
+
+    fn ask_for_the_default_branch(&self) -> anyhow::Result<Option<Resource>> {
+        let listed = self.ask(&["ls-remote", "--symref", "--", &self.address, "HEAD"])?;
+        let name =
+            listed.lines().find_map(|line| line.strip_prefix("ref: ")?.strip_suffix("\tHEAD"));
+        Ok(name.map(|name| Resource::from_ref(name.as_bytes())))
+    }
+
+    /// The command that takes a branch of the remote in, whatever the user has fetched.
+    pub fn pull_command(&self, branch: &Resource) -> String {
+        let name = branch.to_ref();
+        let short = name.strip_prefix(b"refs/heads/").filter(|short| !short.starts_with(b"-"));
+        let words = [self.name.as_bytes(), short.unwrap_or(&name)].map(shell_word);
+        let deepens = if self.tree.is_shallow() { "--unshallow " } else { "" };
+        format!("git pull --no-rebase {deepens}{}", words.join(" "))
+    }
+
+    /// The rules cannot know what a clone calls its remote, so their advice says `origin`. Nor do they
+    /// know that it fetches only one branch.
+    pub fn name_in_advice(&self, mut error: anyhow::Error) -> anyhow::Error {
         let is_plain =
             self.name.chars().all(|letter| letter.is_alphanumeric() || "-_.".contains(letter));
-        if let (Code::Behind, Some(remedy), true) = (refusal.code, &mut refusal.remedy, is_plain) {
-            *remedy = remedy
-                .replace("fetch origin", &format!("fetch {}", self.name))
-                .replace("origin/", &format!("{}/", self.name));
+        if let Some(Refusal { code: Code::Behind, remedy: Some(remedy), .. }) = error.downcast_mut()
+            && is_plain
+        {
+            let mut fetch = format!("fetch {}", self.name);
+            if !self.is_fully_tracked {
+                fetch += &format!(" '+refs/heads/*:{}'", self.tracking("*"));
+            }
+            *remedy = remedy.replace("origin/", &format!("{}/", self.name));
+            *remedy = remedy.replace("fetch origin", &fetch);
         }
-    }
-
-    fn fetch_with(&self, more_flags: &[&str]) -> Result<(), Refusal> {
-        let refspec = format!("+refs/heads/*:refs/remotes/{}/*", self.name);
-        let flags = [
-            "--quiet",
-            "--prune",
-            "--no-tags",
-            "--no-write-fetch-head",
-            "--no-auto-gc",
-            "--no-recurse-submodules",
-        ];
-        let fetch = || {
-            self.tree.output(
-                &[&["fetch"][..], &flags, more_flags, &["--", &self.address, &refspec]].concat(),
-            )
-        };
-        // Once more, since another holder's fetch in this work tree may have had a ref locked.
-        fetch().or_else(|_| fetch()).map(drop).map_err(|error| self.unreachable(&error))
-    }
-
-    pub fn tracking(&self, branch: &str) -> String {
-        format!("refs/remotes/{}/{}", self.name, short_name(branch))
+        error
     }
 }

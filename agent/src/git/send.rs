@@ -1,30 +1,27 @@
 //! Runs `git push`, and reads what git and the server said.
 
-use std::process::Command;
+use fence_common::limits::{NO_OPTIONS_KEPT, PRE_PUSH_SILENCE};
+use fence_common::{Code, Proof, Refusal, Resource, UNAVAILABLE_IS_NO_VERDICT};
+use fence_rules::repo::Update;
 
-use fence_common::{Code, Proof, Refusal, UNAVAILABLE_IS_NO_VERDICT};
-
+use super::remote::Remote;
 use super::settings;
-use super::work_tree::start;
+use fence_common::git_process::{spelt, start, without_progress};
 
 const ACQUIRE_WHAT_IT_NAMES: &str = "Run `git fence acquire` with what it names, and read what that \
     prints. A scope is set with `git config fence.scope`.";
 
-/// One ref's move, from the tip that it must still be at.
+/// One ref's move.
 pub struct Move {
-    pub name: String,
-    /// `None` creates the ref.
-    pub from: Option<String>,
-    /// `None` deletes it.
-    pub to: Option<String>,
-    /// Without this, git refuses all but a fast-forward.
-    pub may_rewrite: bool,
+    pub update: Update,
+    /// Whether it lands only on the update's old tip, and replaces that if need be. If not, git
+    /// takes any fast-forward, and nothing else.
+    pub is_leased: bool,
 }
 
 /// One `git push`.
 pub struct Sending<'a> {
-    /// A remote's name, or a URL.
-    pub remote: &'a str,
+    pub remote: &'a Remote<'a>,
     pub moves: &'a [Move],
     pub flags: &'a [&'a str],
     /// The user's push options.
@@ -36,43 +33,66 @@ pub struct Sending<'a> {
 }
 
 impl Sending<'_> {
-    /// `git` makes the command that runs git with the given arguments.
-    pub fn send(&self, git: impl Fn(&[&str]) -> Command) -> anyhow::Result<PushOutput> {
-        let output = self.send_with(&git, &[self.own_options, self.fence_options].concat())?;
+    /// To find that a remote takes no options costs a connection, so that is remembered for a while. A
+    /// hook that is installed meanwhile makes itself known by refusing.
+    pub fn send(&self) -> anyhow::Result<PushOutput> {
+        let note = self.remote.tree.git_dir.join("fence-no-push-options");
+        let age =
+            note.metadata().and_then(|file| file.modified()).ok().and_then(|at| at.elapsed().ok());
+        let is_noted = age.is_some_and(|age| age < NO_OPTIONS_KEPT)
+            && std::fs::read_to_string(&note).is_ok_and(|name| name == self.remote.name);
+        if is_noted && self.own_options.is_empty() {
+            let output = self.send_with(&[])?;
+            if output.refusal().is_none() {
+                return Ok(output);
+            }
+        }
+        let _ = std::fs::remove_file(&note);
+        let output = self.send_with(&[self.own_options, self.fence_options].concat())?;
         if output.lacks_push_options() && self.own_options.is_empty() {
-            return self.send_with(&git, &[]);
+            let _ = std::fs::write(&note, &self.remote.name);
+            return self.send_with(&[]);
         }
         Ok(output)
     }
 
-    fn send_with(
-        &self,
-        git: impl Fn(&[&str]) -> Command,
-        options: &[String],
-    ) -> anyhow::Result<PushOutput> {
-        let mut git = git(&["push", "--porcelain", "--no-follow-tags"]);
-        for Move { name, from, .. } in self.moves.iter().filter(|one| one.may_rewrite) {
-            git.arg(format!("--force-with-lease={name}:{}", from.as_deref().unwrap_or_default()));
-        }
-        git.args(self.flags).args(["--", self.remote]);
-        for Move { name, to, .. } in self.moves {
+    fn send_with(&self, options: &[String]) -> anyhow::Result<PushOutput> {
+        let hex =
+            |id: Option<fence_rules::ObjectId>| id.map(|id| id.to_string()).unwrap_or_default();
+        let (mut leases, mut refspecs): (Vec<String>, Vec<String>) = Default::default();
+        for Move { update: Update { name, old, new }, is_leased } in self.moves {
+            leases.extend(is_leased.then(|| format!("--force-with-lease={name}:{}", hex(*old))));
             // This is the one form that no `+` in the remote's configuration can force.
-            git.arg(format!("{}:{name}", to.as_deref().unwrap_or_default()));
+            refspecs.push(format!("{}:{name}", hex(*new)));
         }
-        let mirror = format!("remote.{}.mirror", self.remote);
+        let Remote { tree, destination, has_pre_push_hook, .. } = self.remote;
+        let mut words = vec!["push", "--porcelain", "--progress", "--no-follow-tags"];
+        words.extend(leases.iter().map(String::as_str).chain(self.flags.iter().copied()));
+        words.extend(["--", destination].into_iter().chain(refspecs.iter().map(String::as_str)));
+        let mut git = tree.command(&words);
+        let mirror = format!("remote.{destination}.mirror");
         // An empty option clears those that are configured.
         let mut added: Vec<(&str, &str)> = vec![("push.pushOption", "")];
         added.extend(options.iter().map(|option| ("push.pushOption", option.as_str())));
-        if !self.remote.starts_with('/') {
+        if !destination.starts_with('/') {
             added.push((&mirror, "false"));
         }
         settings::add(&mut git, &added);
         // The user's pre-push hook is not to inherit what is meant for our own commands.
-        let mut output = PushOutput::from(start(git.env_remove("GIT_LITERAL_PATHSPECS"))?);
+        git.env_remove("GIT_LITERAL_PATHSPECS");
+        let runs_a_hook = *has_pre_push_hook && !self.flags.contains(&"--no-verify");
+        let silence = self.remote.silence.max(if runs_a_hook {
+            PRE_PUSH_SILENCE
+        } else {
+            self.remote.silence
+        });
+        let output = start(&mut git, silence).map_err(|error| self.remote.unreachable(&error))?;
+        let mut text = spelt(&[output.stderr, output.stdout].concat());
         if let Some(proof) = self.proof {
-            output.text = output.text.replace(proof.expose(), "(the proof)");
+            text = text.replace(proof.expose(), "(the proof)");
         }
-        Ok(output)
+        let text = Vec::from_iter(without_progress(&text)).join("\n");
+        Ok(PushOutput { is_ok: output.status.success(), text })
     }
 }
 
@@ -80,13 +100,6 @@ impl Sending<'_> {
 pub struct PushOutput {
     pub is_ok: bool,
     text: String,
-}
-
-impl From<std::process::Output> for PushOutput {
-    fn from(output: std::process::Output) -> Self {
-        let text = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
-        Self { is_ok: output.status.success(), text }
-    }
 }
 
 fn bare(line: &str) -> String {
@@ -111,8 +124,12 @@ impl PushOutput {
     }
 
     /// Whether the ref of this full name is now as it was sent, or else why not.
-    pub fn result_of(&self, name: &str) -> Result<(), String> {
-        let is_about_it = |refspec: &str| refspec.rsplit(':').next() == Some(name);
+    pub fn result_of(&self, name: &Resource) -> Result<(), String> {
+        let is_about_it = |refspec: &str| {
+            refspec
+                .rsplit_once(':')
+                .is_some_and(|(_, to)| Resource::from_ref(to.as_bytes()) == *name)
+        };
         for line in self.text.lines() {
             match line.split('\t').collect::<Vec<&str>>().as_slice() {
                 ["!", refspec, why] if is_about_it(refspec) => {

@@ -23,10 +23,11 @@ pub fn add(command: &mut Command, settings: &[(&str, &str)]) {
     command.env("GIT_CONFIG_COUNT", (first + settings.len()).to_string());
 }
 
-/// Adds the setting by which `git fence run` has a command's pushes go through our remote helper.
-pub fn add_the_detour(command: &mut Command, key: &str, value: &str) {
+/// Adds the settings by which `git fence run` has a command's pushes go through our remote helper.
+/// The first is the one that leads them there.
+pub fn add_the_detour(command: &mut Command, settings: &[(&str, &str)]) {
     leave_out_the_detour(command);
-    add(command, &[(key, value)]);
+    add(command, settings);
     command.env(DETOUR_INDEX, number_in("GIT_CONFIG_COUNT").unwrap_or(0).to_string());
 }
 

@@ -1,34 +1,97 @@
-//! The remote as the last fetch left it, in the form that the rules library reads.
+//! The remote at one moment, in the form that the rules library reads.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::io::ErrorKind;
 
-use anyhow::Context;
-use fence_common::{Refusal, Resource, Timestamp};
+use anyhow::{Context, bail};
+use fence_common::git_process::unspelt;
+use fence_common::limits::RULES_FILE_BYTES;
+use fence_common::{Code, Refusal, Resource, Timestamp, disk};
 use fence_rules::branches::Branches;
+use fence_rules::file::{self, Found, NAME};
 use fence_rules::repo::{ObjectFolders, Refs, Repository};
-use fence_rules::{HashKind, ObjectId, Rules};
+use fence_rules::{HashKind, Rules};
 
-use super::remote::Remote;
-use super::rules_file;
-use super::work_tree::WorkTree;
+use super::remote::{Heads, Remote};
+use super::work_tree::{WorkTree, short_name};
 
 pub struct Snapshot {
+    pub heads: Heads,
     pub repository: Repository,
     /// Those of the rules file. Without one, nothing is guarded.
     pub rules: Rules,
+    pub has_rules_file: bool,
+    /// Whether this very command has fetched it.
+    pub is_fresh: bool,
+}
+
+/// The clone's objects, with no refs.
+fn open(tree: &WorkTree) -> anyhow::Result<Repository> {
+    let said = tree.output(&["rev-parse", "--show-object-format", "--git-path", "objects"])?;
+    let (format, folder) = said.split_once('\n').context("git did not name its object folder")?;
+    let hash = if format == "sha256" { HashKind::Sha256 } else { HashKind::Sha1 };
+    let folder = tree.top.join(unspelt(folder));
+    let folders =
+        ObjectFolders { quarantine: None, info: folder.join("info"), stored: vec![folder] };
+    Ok(Repository::new(Refs::given(None, Default::default()), folders, hash))
 }
 
 impl Snapshot {
-    /// `default_branch` is a full name.
-    pub fn read(remote: &Remote<'_>, default_branch: Option<&str>) -> anyhow::Result<Self> {
-        let rules = rules_file::read(remote, default_branch)?.unwrap_or_default();
-        if let (Some(name), Some(_)) = (default_branch, rules.all_paths().next()) {
-            remote.deepen_to_meet(name)?;
+    /// The remote now.
+    pub fn fetch(remote: &Remote<'_>) -> anyhow::Result<Self> {
+        Self::fetch_into(remote, &open(remote.tree)?)
+    }
+
+    /// Under rules on paths, a shallow clone that does not reach back to where HEAD left the default
+    /// branch gets its whole history.
+    pub fn fetch_into(remote: &Remote<'_>, objects: &Repository) -> anyhow::Result<Self> {
+        let (tree, snapshot) = (remote.tree, Self::of(remote.tree, objects, remote.fetch(&[])?)?);
+        if tree.is_shallow()
+            && snapshot.rules.all_paths().next().is_some()
+            && let (Some(trunk), Some(_)) =
+                (&snapshot.heads.default_branch, tree.commit_id("HEAD")?)
+            && tree.lookup(&["merge-base", "HEAD", &remote.ours(trunk.as_str())])?.is_none()
+        {
+            return Self::fetch_whole_history(remote);
         }
-        let default_branch = default_branch.map(|name| Resource::from_ref(name.as_bytes()));
-        let refs = Refs::given(default_branch, fetched_tips(remote)?);
-        Ok(Self { repository: open(remote.tree, refs)?, rules })
+        Ok(snapshot)
+    }
+
+    pub fn fetch_whole_history(remote: &Remote<'_>) -> anyhow::Result<Self> {
+        let heads = remote.fetch(if remote.tree.is_shallow() { &["--unshallow"] } else { &[] })?;
+        Self::of(remote.tree, &open(remote.tree)?, heads)
+    }
+
+    /// The best guess with no connection: what we last fetched, except where the user has since
+    /// fetched or pushed more of the default branch or of the branches in `names`.
+    pub fn last_known(remote: &Remote<'_>, names: &[Resource]) -> anyhow::Result<Self> {
+        let ((mut heads, users), objects) = (remote.remembered()?, open(remote.tree)?);
+        // A clone that was not made by `git clone` may not know the default branch.
+        let usual = [&b"refs/heads/main"[..], b"refs/heads/master"].map(Resource::from_ref);
+        let usual = usual.into_iter().find(|name| users.tips.contains_key(name));
+        heads.default_branch = heads.default_branch.or(users.default_branch).or(usual);
+        for name in names.iter().chain(&heads.default_branch) {
+            if let Some(&theirs) = users.tips.get(name) {
+                let ours = heads.tips.entry(name.clone()).or_insert(theirs);
+                if *ours != theirs && objects.contains(theirs, *ours)? {
+                    *ours = theirs;
+                }
+            }
+        }
+        Ok(Self { is_fresh: false, ..Self::of(remote.tree, &objects, heads)? })
+    }
+
+    fn of(tree: &WorkTree, objects: &Repository, heads: Heads) -> anyhow::Result<Self> {
+        let repository =
+            objects.with_refs(Refs::given(heads.default_branch.clone(), heads.tips.clone()));
+        let rules = rules_in_force(tree, &repository, &heads)?;
+        let has_rules_file = rules.is_some();
+        Ok(Self {
+            heads,
+            repository,
+            rules: rules.unwrap_or_default(),
+            has_rules_file,
+            is_fresh: true,
+        })
     }
 
     pub fn branches(&self) -> anyhow::Result<Branches<'_>> {
@@ -36,44 +99,52 @@ impl Snapshot {
     }
 }
 
-/// The remote's branches, under the names that the remote has for them.
-pub fn fetched_tips(remote: &Remote<'_>) -> anyhow::Result<BTreeMap<Resource, ObjectId>> {
-    let folder = remote.tracking("");
-    let listed =
-        remote.tree.output(&["for-each-ref", "--format=%(objectname) %(refname)", &folder])?;
-    let mut tips: BTreeMap<Resource, ObjectId> = BTreeMap::new();
-    for (tip, name) in listed.lines().filter_map(|line| line.split_once(' ')) {
-        if let Some(name) = name.strip_prefix(&folder).filter(|name| *name != "HEAD") {
-            tips.insert(
-                Resource::from_ref(format!("refs/heads/{name}").as_bytes()),
-                object_id(tip)?,
-            );
-        }
+/// The file on the default branch, or else the work tree's.
+fn rules_in_force(
+    tree: &WorkTree,
+    repository: &Repository,
+    heads: &Heads,
+) -> anyhow::Result<Option<Rules>> {
+    let Some(name) = &heads.default_branch else { return Ok(rules_in_work_tree(tree)?) };
+    let tip = heads.tips.get(name).copied();
+    if let (Some(tip), Err(_)) = (tip, file::read(repository, tip)) {
+        // This makes git fetch what a partial clone lacks of it.
+        tree.output(&["ls-tree", "--long", &tip.to_string(), "--", NAME])?;
     }
-    Ok(tips)
+    match file::read(repository, tip)? {
+        Found::Sound(rules) => Ok(Some(rules)),
+        Found::Nothing => Ok(rules_in_work_tree(tree)?),
+        // Whoever is mending the file must be able to push the mend.
+        Found::Broken(problem) => match rules_in_work_tree(tree) {
+            Ok(Some(mended)) => Ok(Some(mended)),
+            _ => {
+                let cause = format!("on {}, {problem}", short_name(name.as_str()));
+                let remedy = format!("Mend {NAME} in this work tree, and have that merged.");
+                bail!(Refusal::new(Code::Invalid, cause).with_remedy(remedy))
+            }
+        },
+    }
 }
 
-/// The clone's objects, with `refs` in place of its own.
-pub fn open(tree: &WorkTree, refs: Refs) -> anyhow::Result<Repository> {
-    let said = tree.output(&["rev-parse", "--show-object-format", "--git-path", "objects"])?;
-    let (format, folder) = said.split_once('\n').context("git did not name its object folder")?;
-    let hash = if format == "sha256" { HashKind::Sha256 } else { HashKind::Sha1 };
-    let folder: PathBuf = tree.top.join(folder);
-    let folders =
-        ObjectFolders { quarantine: None, info: folder.join("info"), stored: vec![folder] };
-    Ok(Repository::new(refs, folders, hash))
+pub fn rules_in_work_tree(tree: &WorkTree) -> Result<Option<Rules>, Refusal> {
+    let opened = std::fs::File::open(tree.top.join(NAME));
+    match opened.and_then(|file| disk::read_at_most(file, RULES_FILE_BYTES)) {
+        Ok(content) => file::parse(&content).map(Some).map_err(|problem| {
+            Refusal::new(Code::Invalid, problem).with_remedy("Mend the file, and try again.")
+        }),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(Refusal::invalid(NAME, error)),
+    }
 }
 
-pub fn object_id(text: &str) -> anyhow::Result<ObjectId> {
-    text.parse().ok().with_context(|| format!("{text:?} is no object id"))
-}
-
-/// For whatever keeps the rules from reading the clone. A refusal stays as it is.
-pub fn unreadable(error: anyhow::Error) -> Refusal {
-    error.downcast::<Refusal>().unwrap_or_else(|error| {
-        Refusal::unavailable(format!("cannot read this clone: {error:#}")).with_remedy(
-            "If it was made with --filter=tree:0, run `git fetch --refetch --filter=blob:none`. \
-             If not, `git fsck` says what is damaged.",
-        )
-    })
+/// Says what to do about an object that the rules cannot read. Any other error stays as it is.
+pub fn unreadable(error: anyhow::Error) -> anyhow::Error {
+    let cause =
+        error.downcast_ref::<Refusal>().map_or(format!("{error:#}"), |its| its.cause.clone());
+    if !(cause.starts_with("cannot read object ") || cause.starts_with("object ")) {
+        return error;
+    }
+    let remedy = "If it was made with --filter=tree:0, run `git fetch --refetch --filter=blob:none`. \
+                  If not, `git fsck` says what is damaged.";
+    Refusal::unavailable(format!("cannot read this clone: {cause}")).with_remedy(remedy).into()
 }

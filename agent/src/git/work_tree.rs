@@ -1,13 +1,18 @@
-//! The work tree, and the one place that starts `git`.
+//! The work tree, and the questions that git answers about it. A failure of git is always an error.
 
+use std::collections::BTreeSet;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, Stdio};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use fence_common::Resource;
+use fence_common::limits::GIT_SILENCE;
 use fence_rules::ObjectId;
+use fence_rules::bstr::BString;
 
 use super::settings;
+use fence_common::git_process::{checked, despite_locks, spelt, start, unspelt};
 
 #[derive(Clone, Debug)]
 pub struct WorkTree {
@@ -38,6 +43,10 @@ impl WorkTree {
         }
     }
 
+    pub fn is_shallow(&self) -> bool {
+        self.common_dir().join("shallow").exists()
+    }
+
     /// All of the repository's work trees, found without starting git.
     pub fn siblings(&self) -> Vec<Self> {
         let common = self.common_dir();
@@ -58,57 +67,78 @@ impl WorkTree {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut git = Command::new("git");
         git.current_dir(&self.top).env("LC_ALL", "C").env("GIT_LITERAL_PATHSPECS", "1");
-        git.stdin(Stdio::null()).args(arguments);
+        git.stdin(Stdio::null()).args(arguments.iter().map(|word| unspelt(word)));
         settings::leave_out_the_detour(&mut git);
         git
     }
 
     pub fn output(&self, arguments: &[&str]) -> anyhow::Result<String> {
-        checked(start(&mut self.command(arguments))?)
+        Ok(despite_locks(&mut self.command(arguments), GIT_SILENCE)?)
     }
 
-    /// `None` if git fails, which for these commands is how it says no.
-    pub fn lookup(&self, arguments: &[&str]) -> Option<String> {
-        self.output(arguments).ok()
+    /// `None` if git says no, which it does by exit code 1 with no complaint.
+    pub fn lookup(&self, arguments: &[&str]) -> anyhow::Result<Option<String>> {
+        let output = start(&mut self.command(arguments), GIT_SILENCE)?;
+        let says_no = output.status.code() == Some(1) && output.stderr.is_empty();
+        Ok((!says_no).then(|| checked(output)).transpose()?)
     }
 
     /// For a list of revisions that may be too long for a command line.
     pub fn output_for(&self, arguments: &[&str], input: &str) -> anyhow::Result<String> {
         let mut file = tempfile::tempfile_in(&self.git_dir)?;
-        std::io::Write::write_all(&mut file, input.as_bytes())?;
+        std::io::Write::write_all(&mut file, unspelt(input).as_bytes())?;
         std::io::Seek::rewind(&mut file)?;
-        checked(start(self.command(arguments).stdin(file))?)
+        Ok(checked(start(self.command(arguments).stdin(file), GIT_SILENCE)?)?)
     }
 
     /// The full name of the branch that is checked out.
-    pub fn current_branch(&self) -> Option<String> {
-        let head = std::fs::read_to_string(self.git_dir.join("HEAD")).ok()?;
-        match head.strip_prefix("ref:")?.trim() {
-            "refs/heads/.invalid" => self.lookup(&["symbolic-ref", "--quiet", "HEAD"]),
-            branch => Some(branch.to_owned()),
-        }
+    pub fn current_branch(&self) -> anyhow::Result<Option<Resource>> {
+        let head = spelt(&std::fs::read(self.git_dir.join("HEAD")).context("cannot read HEAD")?);
+        let name = match head.strip_prefix("ref:").map(str::trim) {
+            Some("refs/heads/.invalid") => self.lookup(&["symbolic-ref", "--quiet", "HEAD"])?,
+            name => name.map(str::to_owned),
+        };
+        Ok(name.map(|name| Resource::from_ref(name.as_bytes())))
+    }
+
+    /// The object that a revision stands for.
+    pub fn object_id(&self, revision: &str) -> anyhow::Result<Option<ObjectId>> {
+        let found =
+            self.lookup(&["rev-parse", "--verify", "--quiet", "--end-of-options", revision])?;
+        found.as_deref().map(object_id).transpose()
     }
 
     /// The commit that a branch, a tag or any other revision stands for.
-    pub fn commit_id(&self, revision: &str) -> Option<ObjectId> {
-        let commit = format!("{revision}^{{commit}}");
-        self.lookup(&["rev-parse", "--verify", "--quiet", "--end-of-options", &commit])?
-            .parse()
-            .ok()
+    pub fn commit_id(&self, revision: &str) -> anyhow::Result<Option<ObjectId>> {
+        self.object_id(&format!("{revision}^{{commit}}"))
     }
 
     /// Whether there is a ref of this full name.
-    pub fn has_ref(&self, name: &str) -> bool {
-        self.lookup(&["show-ref", "--verify", "--quiet", name]).is_some()
+    pub fn has_ref(&self, name: &str) -> anyhow::Result<bool> {
+        Ok(self.lookup(&["show-ref", "--verify", "--quiet", name])?.is_some())
     }
 
-    pub fn contains(&self, tip: &str, commit: &str) -> bool {
-        tip == commit || self.lookup(&["merge-base", "--is-ancestor", commit, tip]).is_some()
+    /// The files that differ from HEAD, or that git does not know yet.
+    pub fn uncommitted(&self) -> anyhow::Result<BTreeSet<BString>> {
+        let status =
+            ["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "-uall"];
+        let listed = self.output(&status)?;
+        let files = listed.split_terminator('\0').filter_map(|line| line.get(3..));
+        Ok(files.map(|file| unspelt(file).as_bytes().into()).collect())
+    }
+
+    /// Whether `revisions` have a commit under `paths` that no remote is known to have.
+    pub fn has_unpushed(&self, revisions: &[&str], paths: &[Resource]) -> anyhow::Result<bool> {
+        let mut list = [&["rev-list", "-1", "--ignore-missing"], revisions].concat();
+        list.extend(["--not", "--remotes", "--glob=refs/fence/*", "--"]);
+        list.extend(paths.iter().map(Resource::as_str));
+        Ok(!self.output(&list)?.is_empty())
     }
 
     /// A path inside the work tree, as a resource. Links are followed.
     pub fn resource_of(&self, path: &Path) -> Option<Resource> {
-        resolved(path).strip_prefix(&self.top).ok()?.to_str()?.parse().ok()
+        let inside = resolved(path).strip_prefix(&self.top).ok()?.to_owned();
+        Resource::from_ref(inside.as_os_str().as_bytes()).as_str().parse().ok()
     }
 }
 
@@ -132,15 +162,8 @@ pub fn resolved(path: &Path) -> PathBuf {
     real
 }
 
-pub fn start(command: &mut Command) -> anyhow::Result<Output> {
-    command.output().context("cannot run git")
-}
-
-fn checked(output: Output) -> anyhow::Result<String> {
-    if !output.status.success() {
-        bail!("{}", String::from_utf8_lossy(&output.stderr).trim());
-    }
-    Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned())
+pub fn object_id(text: &str) -> anyhow::Result<ObjectId> {
+    text.parse().ok().with_context(|| format!("{text:?} is no object id"))
 }
 
 pub fn short_name(branch: &str) -> &str {

@@ -16,6 +16,8 @@ pub enum Moment {
     /// A person has let the tool run, and it is about to.
     Approved,
     TurnEnd,
+    /// A subagent has finished. That ends the turn in its work tree, if it had one to itself.
+    SubagentEnd,
     /// A person has said something.
     Prompt,
     /// After compaction, or when a session is taken up again.

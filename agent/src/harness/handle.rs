@@ -13,12 +13,14 @@ use fence_common::limits::{HARNESS_CONTEXT_BYTES, HARNESS_INPUT_BYTES};
 use fence_common::{Code, disk};
 use serde_json::Value;
 
-use super::claude_code::ClaudeCode;
-use super::copilot::{self, Copilot};
+use super::adapters::claude_code::ClaudeCode;
+use super::adapters::copilot::{self, Copilot};
+use super::adapters::interface::Harness;
+use super::adapters::{named, names};
 use super::event::Verdict;
-use super::interface::Harness;
-use super::wiring::APPROVED;
-use super::{named, names, policy, setup, summary};
+use super::wiring::edits::APPROVED;
+use super::wiring::setup;
+use super::{policy, summary};
 use crate::git::WorkTree;
 use crate::ops::report;
 

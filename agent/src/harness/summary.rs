@@ -9,7 +9,7 @@ use fence_common::disk;
 use fence_common::limits::{HARNESS_DEADLINE, HARNESS_INPUT_BYTES};
 
 use super::default_holder;
-use super::notices::{STATUS_HEADING, live_status};
+use super::policy::notices::{STATUS_HEADING, live_status};
 use crate::git::short_name;
 use crate::session::Session;
 

@@ -38,6 +38,8 @@ enum Call {
     Push {
         branch: Option<String>,
         discard: Option<String>,
+        #[serde(default)]
+        acquire: bool,
     },
     Reviewed {
         id: Option<String>,
@@ -118,9 +120,9 @@ pub fn carry_out(holder: Option<String>, mut request: Request) -> anyhow::Result
         }
         Call::Status {} => status::run(&session),
         Call::ReadState { resource } => show::run(&session, &show::Args { resource }),
-        Call::Push { branch, discard } => {
+        Call::Push { branch, discard, acquire } => {
             let (refs, discard) = (Vec::from_iter(branch), Vec::from_iter(discard));
-            push::run(&session, &push::Args { refs, discard, ..push::Args::default() })
+            push::run(&session, &push::Args { refs, discard, acquire, ..push::Args::default() })
         }
         Call::Reviewed { id } => review::confirm(&session, &review::Args { id }),
         Call::ReadFile { path } => {

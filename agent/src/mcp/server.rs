@@ -9,7 +9,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use super::calls::{Request, carry_out};
 use super::tools::tools;
-use crate::harness::wiring::{MCP_NAME, RULE};
+use crate::harness::wiring::edits::{MCP_NAME, RULE};
 use crate::ops::report::{self, Report};
 
 struct Server {

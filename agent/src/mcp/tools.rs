@@ -14,7 +14,11 @@ pub fn tools() -> Vec<Tool> {
     });
     let discard =
         "Only if a person has told you to drop other people's commits: the remote tip to replace";
-    let push = json!({"branch": text("A branch or tag, or :BRANCH to delete. The default is the current branch"), "discard": text(discard)});
+    let push = json!({
+        "branch": text("A branch or tag, or :BRANCH to delete. The default is the current branch"),
+        "acquire": {"type": "boolean", "description": "Take what the push needs, and give that back after it"},
+        "discard": text(discard),
+    });
     let write = json!({
         "path": path,
         "content": text("The whole new content"),

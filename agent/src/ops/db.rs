@@ -10,8 +10,8 @@ use super::run::Supervised;
 use super::supervise;
 use crate::db::plan::{self, Action};
 use crate::db::{self, Url, layout, other_tools, renumbering};
+use crate::review::record::Record;
 use crate::session::Session;
-use crate::session::unreviewed::Unreviewed;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -87,7 +87,7 @@ pub fn run(session: impl Fn() -> Result<Session, Refusal>, args: &Args) -> anyho
         && let Ok(session) = session()
     {
         session.unfenced()?;
-        Unreviewed::require_none(&session.tree)?;
+        Record::require_reviewed(&session.tree)?;
     }
     match &args.command {
         Command::Install(install) if install.print => {

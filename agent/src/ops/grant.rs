@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::acquire;
 use super::report::Report;
-use crate::git::remote::Heads;
+use crate::git::snapshot::Snapshot;
 use crate::session::Session;
 use crate::session::config::Config;
 use crate::session::holding::Held;
@@ -79,7 +79,7 @@ fn import(session: &Session, remote: Option<&str>) -> anyhow::Result<Report> {
     }
     let mut held = Held::of(grant, None, issuer, config.remote.clone());
     held.widened_from = same.map(|same| same.widened_from.clone()).unwrap_or_default();
-    let heads = config.open_remote().map_or(Ok(Heads::default()), |remote| remote.heads())?;
-    acquire::save(session, same, &mut held, &heads)?;
-    acquire::show_what_is_there(session, before, (config, held, heads))
+    let snapshot = config.open_remote().as_ref().map(Snapshot::fetch).transpose()?;
+    session.keep_grant(&held, same)?;
+    acquire::show_what_is_there(session, &before, &acquire::Taken { config, held, snapshot })
 }

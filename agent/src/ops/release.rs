@@ -1,19 +1,27 @@
 //! Gives up all or part of a grant, or pauses it.
 
+use fence_common::Resource;
 use fence_common::limits::GRANT_LOCK_WAIT;
 use fence_common::text::listed;
 use fence_common::wire::State;
+use fence_rules::bstr::BString;
+use fence_rules::client::journal::last_made;
 use serde_json::json;
 
 use super::report::Report;
 use super::status::{describe, others_holding};
+use crate::git::journal::reflog;
+use crate::review::record::{Record, name_of};
 use crate::session::Session;
 use crate::session::config::Config;
+use crate::session::holding::Held;
+use crate::session::names::any_name;
+use crate::session::swap::PUSHED;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Only these [default: all]
-    #[arg(value_name = "RESOURCE")]
+    #[arg(value_name = "RESOURCE", value_parser = any_name())]
     pub resources: Vec<String>,
     /// Let others take it, but go on at the next write if nobody has
     #[arg(long, conflicts_with = "resources")]
@@ -38,6 +46,24 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
         format!("Released. You still hold {names}.")
     };
     Ok(Report::new(json!({"resources": kept}), vec![line]))
+}
+
+/// Whether the holder has pushed or committed under its grant, and has nothing left to commit or to push.
+pub fn is_work_pushed(session: &Session, held: &Held) -> anyhow::Result<bool> {
+    let (tree, holder) = (&session.tree, name_of(&session.holder));
+    let record = Record::of(tree)?;
+    let sight = record.sights.iter().rfind(|sight| sight.holder == holder);
+    let latest = Vec::from_iter(last_made(&reflog(tree, "HEAD")?).map(|commit| commit.to_string()));
+    let has_pushed = session.store.path(PUSHED).exists();
+    if !(has_pushed || sight.is_some_and(|sight| sight.after != latest))
+        || !record.missed.is_empty()
+    {
+        return Ok(false);
+    }
+    let mut revisions = vec!["HEAD"];
+    revisions.extend(held.resources.iter().filter(|name| name.is_ref()).map(Resource::as_str));
+    let is_held = |file: &BString| held.covers(&Resource::from_ref(file));
+    Ok(!tree.has_unpushed(&revisions, &[])? && !tree.uncommitted()?.iter().any(is_held))
 }
 
 /// A grant can be released only where its proof is, so this names those that are somewhere else.

@@ -8,13 +8,13 @@ use std::time::Duration;
 use fence_common::limits::GRANT_LOCK_WAIT;
 use fence_common::text::first_line;
 
-use super::acquire;
+use super::acquire::{self, Taken};
 use super::report::{Report, note};
-use super::{review, supervise};
-use crate::git::remote::Heads;
-use crate::session::config::Config;
-use crate::session::holding::{Held, Holding};
-use crate::session::unreviewed::Unreviewed;
+use super::supervise;
+use crate::git::snapshot::unreadable;
+use crate::review::Review;
+use crate::review::record::Record;
+use crate::session::holding::Holding;
 use crate::session::{Session, locks};
 
 #[derive(Debug, clap::Args)]
@@ -49,12 +49,12 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
     // After FENCED only `acquire` may acquire, because only it shows what has changed.
     let before = session.unfenced()?;
     let holding = session.store.read()?;
-    let mut taken: Option<(Config, Held, Heads)> = None;
+    let mut taken: Option<Taken> = None;
     match &before {
         Some(held) if args.acquire.resources.is_empty() && args.acquire.ttl.is_none() => {
             drop(session.renew(held, None)?)
         }
-        _ => taken = Some(acquire::take_for_a_run(session, &args.acquire, &holding)?),
+        _ => taken = Some(acquire::take(session, &args.acquire, &holding, true)?),
     }
     let running = locks::mark_running(&session.store)?;
     let reviewed = require_reviewed(session, &holding, taken);
@@ -95,13 +95,14 @@ fn give_back(session: &Session, running: File) -> anyhow::Result<()> {
 fn require_reviewed(
     session: &Session,
     before: &Holding,
-    taken: Option<(Config, Held, Heads)>,
+    taken: Option<Taken>,
 ) -> anyhow::Result<()> {
-    if let Some((config, held, _)) = taken
-        && let Some(remote) = config.open_remote()
-        && let Some(snapshot) = review::fetch_if_guarded(&remote, &held)?
+    if let Some(Taken { held, snapshot: Some(snapshot), .. }) = taken
+        && snapshot.has_rules_file
     {
-        review::on_acquire(session, &snapshot, before, &held)?;
+        Review::new(session, &snapshot.branches()?, before)?
+            .on_acquire(held.paths())
+            .map_err(unreadable)?;
     }
-    Unreviewed::require_none(&session.tree)
+    Record::require_reviewed(&session.tree)
 }

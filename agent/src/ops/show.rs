@@ -1,21 +1,25 @@
 //! Shows what is in a resource now, and who holds it.
 
 use fence_common::Resource;
+use fence_common::limits::SHOWN_ENTRIES;
 use serde_json::json;
 
 use super::report::Report;
 use super::status::others_holding;
 use crate::git::outlook::Outlook;
-use crate::git::remote::{Heads, Remote};
 use crate::git::remote_state::RemoteState;
 use crate::git::section::{self, Section};
 use crate::git::snapshot::Snapshot;
 use crate::session::Session;
 use crate::session::config::Config;
+use crate::session::names::any_name;
+
+const PATHS_SHOWN_APART: usize = 8;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A path, a branch or any label
+    #[arg(value_parser = any_name())]
     pub resource: String,
 }
 
@@ -25,16 +29,12 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
         session.store.read()?.grant.and_then(|held| held.remote).as_deref(),
     )?;
     let remote = config.open_remote();
-    // The heads come first, so that the fetch brings every commit that they name.
-    let heads = remote.as_ref().map_or(Ok(Heads::default()), Remote::heads)?;
-    remote.as_ref().map(Remote::fetch).transpose()?;
+    let snapshot = remote.as_ref().map(Snapshot::fetch).transpose()?;
     let resource = session.resource(&args.resource)?;
     let resources = std::slice::from_ref(&resource);
     let mut present = Present::default();
-    if let Some(remote) = &remote {
-        let snapshot = Snapshot::read(remote, heads.trunk.as_deref())?;
-        let state = RemoteState { tree: &session.tree, remote, heads: &heads, snapshot: &snapshot };
-        present.add_remote(&state, resources)?;
+    if let (Some(remote), Some(snapshot)) = (&remote, &snapshot) {
+        present.add_remote(&RemoteState { remote, snapshot }, resources)?;
     }
     present.add_database(resources);
     // Reading must work when the issuer does not.
@@ -67,8 +67,14 @@ impl Present {
         state: &RemoteState<'_>,
         resources: &[Resource],
     ) -> anyhow::Result<()> {
-        for resource in resources {
-            self.sections.extend(state.present(resource)?);
+        let (refs, paths): (Vec<Resource>, Vec<Resource>) =
+            resources.iter().cloned().partition(Resource::is_ref);
+        // Many paths are shown together, since the reader pays by the word.
+        for paths in paths.chunks(if paths.len() > PATHS_SHOWN_APART { paths.len() } else { 1 }) {
+            self.sections.extend(state.of_paths(paths)?);
+        }
+        for name in refs.iter().take(SHOWN_ENTRIES) {
+            self.sections.push(state.of_ref(name)?);
         }
         // It is only advice, so a clone that the rules cannot read goes without.
         self.outlook = Outlook::of(state.remote, state.snapshot, resources).unwrap_or_default();

@@ -11,8 +11,8 @@ use fence_common::{Refusal, Resource, Scope, Timestamp};
 use serde_json::json;
 
 use super::report::Report;
+use crate::review::record::Record;
 use crate::session::Session;
-use crate::session::unreviewed::Unreviewed;
 
 /// Pages of other people's grants to look through. They are only for information.
 const PAGES: usize = 10;
@@ -50,7 +50,7 @@ pub fn others_holding(
 
 pub fn run(session: &Session) -> anyhow::Result<Report> {
     let mut report = grants(session)?;
-    let paths = Unreviewed::of(&session.tree)?.paths();
+    let paths = Record::of(&session.tree)?.paths();
     if !paths.is_empty() {
         report.lines.push(format!(
             "Others have changed {} since your work there began. `git fence reviewed` shows how.",

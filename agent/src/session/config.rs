@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use fence_common::client::{self, Client, IssuerUrl};
-use fence_common::{Refusal, Scope};
+use fence_common::limits::GIT_SILENCE;
+use fence_common::text::first_line;
+use fence_common::{Refusal, Resource, Scope};
 use serde::{Deserialize, Serialize};
 
 use crate::git::remote::Remote;
@@ -53,16 +55,25 @@ pub struct Config {
     tree: WorkTree,
     /// `None` in a repository that has no remote.
     pub remote: Option<String>,
+    silence: Duration,
 }
 
 impl Config {
     pub fn read(tree: &WorkTree, remote: Option<&str>) -> Result<Self, Refusal> {
+        let unreadable =
+            |error: anyhow::Error| Refusal::invalid("git's settings", first_line(&error));
+        let keys = r"^(fence|remote|branch|push|lfs)\.|^core\.hookspath$|^hook\..*\.event$";
         let listed =
-            tree.lookup(&["config", "--null", "--get-regexp", r"^(fence|remote|branch|push)\."]);
-        let listed = listed.unwrap_or_default();
+            tree.lookup(&["config", "--null", "--get-regexp", keys]).map_err(unreadable)?;
+        let (listed, branch) =
+            (listed.unwrap_or_default(), tree.current_branch().map_err(unreadable)?);
         let entries = listed.split('\0').filter_map(|entry| entry.split_once('\n'));
         let entries = entries.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
-        let mut config = Self { entries, tree: tree.clone(), remote: None };
+        let mut config = Self { entries, tree: tree.clone(), remote: None, silence: GIT_SILENCE };
+        if let Some(given) = config.get("fence.timeout") {
+            let problem = |_| Refusal::invalid("fence.timeout", "write it like 90s or 10m");
+            config.silence = humantime::parse_duration(&given).map_err(problem)?;
+        }
         config.remote = match remote {
             Some(name) if config.url_of(name).is_none() => {
                 return Err(Refusal::invalid(
@@ -71,7 +82,7 @@ impl Config {
                 ));
             }
             Some(name) => Some(name.to_owned()),
-            None => config.default_remote(),
+            None => config.default_remote(branch.as_ref().map_or("", Resource::as_str)),
         };
         Ok(config)
     }
@@ -85,9 +96,8 @@ impl Config {
     }
 
     /// As `git push` chooses.
-    fn default_remote(&self) -> Option<String> {
-        let branch = self.tree.current_branch().unwrap_or_default();
-        let of_branch = |key: &str| self.get(&format!("branch.{}.{key}", short_name(&branch)));
+    fn default_remote(&self, branch: &str) -> Option<String> {
+        let of_branch = |key: &str| self.get(&format!("branch.{}.{key}", short_name(branch)));
         let first = self
             .entries
             .iter()
@@ -104,8 +114,24 @@ impl Config {
 
     /// `None` in a repository that has no remote.
     pub fn open_remote(&self) -> Option<Remote<'_>> {
-        let name = self.remote.as_ref()?;
-        Some(Remote::new(&self.tree, name.clone(), self.push_url(name)))
+        self.remote.as_deref().map(|name| self.remote_named(name))
+    }
+
+    pub fn remote_named(&self, name: &str) -> Remote<'_> {
+        let refspecs = format!("remote.{name}.fetch");
+        Remote {
+            tree: &self.tree,
+            name: name.to_owned(),
+            destination: name.to_owned(),
+            address: self.push_url(name).unwrap_or_else(|| name.to_owned()),
+            silence: self.silence,
+            has_pre_push_hook: self.tree.common_dir().join("hooks/pre-push").exists()
+                || self
+                    .entries
+                    .iter()
+                    .any(|(key, value)| key == "core.hookspath" || value == "pre-push"),
+            is_fully_tracked: self.all(&refspecs).any(|refspec| refspec.contains("refs/heads/*:")),
+        }
     }
 
     /// Where pushes go, if that is not where fetches come from.

@@ -22,8 +22,9 @@ pub struct Holding {
     pub grant: Option<Held>,
     /// Stands until the holder acquires again.
     pub fenced: Option<Fenced>,
-    /// By full ref name, on the grant's remote. A covered branch that is not here did not exist.
-    pub branches: BTreeMap<String, Branch>,
+    /// The tags that this holder has pushed. A reflog cannot tell whose a tag is.
+    #[serde(rename = "branches")]
+    tags: BTreeMap<String, PushedTag>,
     /// An acquire that is under way, or that was killed before it had saved its answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub asked: Option<Asked>,
@@ -53,6 +54,17 @@ impl Holding {
         replaced.is_some_and(|replaced| replaced.token == held.token)
     }
 
+    /// `id` is `None` for a tag that was deleted.
+    pub fn note_tag(&mut self, name: &Resource, id: Option<String>) {
+        self.tags
+            .insert(name.to_string(), PushedTag { recorded: Position { tip: id, base: None } });
+    }
+
+    pub fn has_pushed_tag(&self, name: &Resource, id: &str) -> bool {
+        let position = self.tags.get(name.as_str()).map(|tag| &tag.recorded);
+        position.is_some_and(|Position { tip, base }| tip.as_deref() == Some(id) && base.is_none())
+    }
+
     /// The grant, unless its holder has been told FENCED.
     pub fn unfenced_grant(&self) -> Option<&Held> {
         if self.fenced.is_some() { None } else { self.grant.as_ref() }
@@ -70,8 +82,6 @@ pub struct Held {
     pub ttl_ms: u64,
     pub issuer: Issuer,
     pub remote: Option<String>,
-    /// The remote's default branch.
-    pub trunk: Option<String>,
 }
 
 impl Held {
@@ -94,12 +104,16 @@ impl Held {
             ttl_ms: lease.expires_at_ms.ms_since(lease.renewed_at_ms),
             issuer,
             remote,
-            trunk: replaced.and_then(|old| old.trunk.clone()),
         }
     }
 
     pub fn covers(&self, resource: &Resource) -> bool {
         self.resources.iter().any(|held| held.covers(resource))
+    }
+
+    /// Its resources that are paths or labels.
+    pub fn paths(&self) -> Vec<Resource> {
+        self.resources.iter().filter(|resource| !resource.is_ref()).cloned().collect()
     }
 
     /// What it holds that is no part of `narrower`, nor a wider name for a part of it.
@@ -143,30 +157,16 @@ pub struct Fenced {
     pub may_be_harmless: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Position {
-    pub tip: Option<String>,
-    /// The newest commit in `tip`'s history that this holder did not push.
-    pub base: Option<String>,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct PushedTag {
+    recorded: Position,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Branch {
-    /// As it was read at the grant, or left by this holder's own push. A fetch does not move it.
-    pub recorded: Position,
-    /// A push that was sent, and whose answer has not come.
-    pub attempted: Option<Position>,
-}
-
-impl Branch {
-    /// What is known of the branch if the remote has it at `tip`. `None` if someone else moved it.
-    pub fn at(&self, tip: Option<&str>) -> Option<Position> {
-        self.attempted
-            .iter()
-            .chain([&self.recorded])
-            .find(|known| known.tip.as_deref() == tip)
-            .cloned()
-    }
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Position {
+    tip: Option<String>,
+    /// A released version set this for a tag that was someone else's.
+    base: Option<String>,
 }
 
 pub struct Store {
@@ -190,6 +190,12 @@ impl Store {
 
     pub fn of(tree: &WorkTree, holder: &Holder) -> Self {
         Self { folder: state_folder(tree).join(file_name(holder.as_str())) }
+    }
+
+    /// Those of all who have worked in this work tree.
+    pub fn all(tree: &WorkTree) -> impl Iterator<Item = Self> {
+        let entries = std::fs::read_dir(state_folder(tree)).into_iter().flatten().flatten();
+        entries.map(|entry| Self { folder: entry.path() }).filter(Self::has_acquired)
     }
 
     /// For what a harness notes of one session, in whichever work tree of the repository it is.

@@ -1,30 +1,30 @@
 //! One holder in one work tree, and the rule that every write of theirs goes through: after
-//! FENCED, nothing is written until they acquire again, and nothing acquires for them.
+//! FENCED, what was lost is not written until they acquire again, and nothing acquires it for them.
 
 pub mod commands;
 pub mod config;
 pub mod holding;
-pub mod known;
 pub mod lent;
 pub mod locks;
-pub mod shown;
+pub mod names;
 pub mod stored;
-mod swap;
-pub mod unreviewed;
+pub mod swap;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::bail;
 use fence_common::client::Client;
-use fence_common::limits::{AGENT_DEADLINE, RESOURCES_PER_EVENT, WRITES_PER_CHECK};
+use fence_common::limits::{AGENT_DEADLINE, WRITES_PER_CHECK};
 use fence_common::text::listed;
-use fence_common::wire::{self, Lease, PushFacts};
-use fence_common::{Code, Holder, Refusal, Resource};
+use fence_common::wire::{self, EventKind, Lease, PushFacts};
+use fence_common::{Code, Holder, Refusal, Resource, Token};
 use holding::{Fenced, Held, Store};
 
 use crate::git::WorkTree;
 
+/// The pages of the issuer's events in which a takeover is looked for.
+const EVENT_PAGES: usize = 20;
 /// Names the token that is being released. Whoever then finds that grant ended was not fenced.
 const RELEASING: &str = "releasing";
 
@@ -84,31 +84,61 @@ impl Session {
     }
 
     pub fn grant_covering(&self, resource: &Resource) -> anyhow::Result<Held> {
-        self.grant_covering_all(std::slice::from_ref(resource))
+        match self.unfenced()? {
+            Some(held) if held.covers(resource) => Ok(held),
+            held => bail!(self.no_lease(held.as_ref(), std::slice::from_ref(resource))),
+        }
     }
 
-    pub fn grant_covering_all(&self, resources: &[Resource]) -> anyhow::Result<Held> {
-        let held = self.unfenced()?;
-        let mut lacking: Vec<&str> = Vec::new();
-        for resource in resources {
-            if !held.as_ref().is_some_and(|held| held.covers(resource)) {
-                lacking.push(resource.as_str());
-            }
-        }
-        if lacking.is_empty() {
-            return self.grant();
-        }
+    pub fn no_lease(&self, held: Option<&Held>, lacking: &[Resource]) -> Refusal {
         let cause = match held {
-            Some(held) => format!(
-                "your grant of {} does not cover {}",
-                listed(&held.resources, 3),
-                listed(&lacking, 3)
-            ),
+            Some(held) => {
+                format!(
+                    "your grant of {} does not cover {}",
+                    listed(&held.resources, 3),
+                    listed(lacking, 3)
+                )
+            }
             None => format!("\"{}\" holds no grant in this work tree", self.holder),
         };
-        let names = shlex::try_join(lacking.into_iter().take(RESOURCES_PER_EVENT))?;
-        let remedy = format!("Run `git fence acquire {names}`, and read what it prints.");
-        bail!(Refusal::new(Code::NoLease, cause).with_remedy(remedy))
+        let remedy =
+            format!("Run `git fence acquire {}`, and read what it prints.", self.spelling(lacking));
+        Refusal::new(Code::NoLease, cause).with_remedy(remedy)
+    }
+
+    /// Whether `writes` meet what was taken from the holder. A label may stand for anything.
+    pub fn is_fenced_from(&self, fenced: &Fenced, writes: &[Resource]) -> bool {
+        let Some(taken) = self.taken_over(fenced) else { return true };
+        taken.iter().any(|lost| {
+            !(lost.is_ref() || self.is_in_the_tree(lost))
+                || writes.iter().any(|write| write.overlaps(lost))
+        })
+    }
+
+    /// The parts of the lost grant that later grants have had. `None` if the issuer cannot tell, or it
+    /// was lost in another way.
+    fn taken_over(&self, fenced: &Fenced) -> Option<Vec<Resource>> {
+        let facts = &fenced.refusal.facts;
+        let (token, _) = facts.token.zip(facts.winning_token).filter(|_| fenced.may_be_harmless)?;
+        let config = config::Config::read(&self.tree, None).ok()?;
+        let (client, scope) =
+            (config.issuer().ok()?.client(self.deadline).ok()?, config.scope().ok()?);
+        let (mut later, mut before) = (Vec::from_iter(facts.resource.clone()), Token::MAX.get());
+        for _ in 0..EVENT_PAGES {
+            let page = client.events_before(Some(&scope), before).ok()?;
+            for grant in page.events.into_iter().filter(|event| event.kind == EventKind::Grant) {
+                if grant.token <= Some(token) {
+                    later.retain(|taken| fenced.resources.iter().any(|held| held.overlaps(taken)));
+                    return Some(later);
+                } else if grant.holder.as_ref() != Some(&self.holder)
+                    || grant.token == facts.winning_token
+                {
+                    later.extend(grant.more_resources.is_none().then_some(grant.resources)?);
+                }
+            }
+            before = page.next?;
+        }
+        None
     }
 
     pub fn client(&self, held: &Held) -> Result<Client, Refusal> {
@@ -191,9 +221,8 @@ impl Session {
         if refusal.code != Code::Fenced {
             return refusal.into();
         }
-        let lost =
-            refusal.facts.resource.as_ref().or(held.resources.first()).map_or("", Resource::as_str);
-        let name = shlex::try_quote(lost).unwrap_or_default();
+        let lost = refusal.facts.resource.as_ref().or(held.resources.first());
+        let name = self.spelling(&Vec::from_iter(lost.cloned()));
         let remedy = format!(
             "To read the present state, run `git fence show {name}`. Your writes are refused \
              until you have made a new plan and acquired again."
@@ -267,37 +296,5 @@ impl Session {
             self.store.take(RELEASING);
         }
         Ok(kept)
-    }
-
-    /// What a person or a model means by `name`: a path from here, a branch, a tag, or else a label.
-    pub fn resource(&self, name: &str) -> Result<Resource, Refusal> {
-        let path = self.folder.join(name);
-        let is_path = name.starts_with(['/', '.']) || path.exists();
-        if is_path && let Some(resource) = self.tree.resource_of(&path) {
-            return Ok(resource);
-        }
-        let resource: Resource =
-            name.parse().map_err(|problem| Refusal::invalid("resource", problem))?;
-        if resource.is_ref() || self.tree.top.join(resource.as_str()).exists() {
-            return Ok(resource);
-        }
-        let branch = format!("refs/heads/{resource}");
-        let is_branch = self.tree.current_branch().as_ref() == Some(&branch) || {
-            let on_a_remote = format!("refs/remotes/*/{resource}");
-            let found =
-                self.tree.lookup(&["for-each-ref", "--format=%(refname)", &branch, &on_a_remote]);
-            found.is_some_and(|found| {
-                found.lines().any(|line| line == branch || line.starts_with("refs/remotes/"))
-            })
-        };
-        if is_branch {
-            return Ok(Resource::from_ref(branch.as_bytes()));
-        }
-        let tag = format!("refs/tags/{resource}");
-        Ok(if self.tree.has_ref(&tag) { Resource::from_ref(tag.as_bytes()) } else { resource })
-    }
-
-    pub fn resources(&self, names: &[String]) -> Result<Vec<Resource>, Refusal> {
-        names.iter().map(|name| self.resource(name)).collect()
     }
 }

@@ -23,7 +23,9 @@ pub trait Stored: Default + Serialize + DeserializeOwned {
             content => content.with_context(|| format!("cannot read {}", path.display()))?,
         };
         // The parser's own error is left out, because it may quote the proof.
-        let damaged = || format!("{} is damaged; remove it, and acquire again", path.display());
+        let damaged = || {
+            format!("{} is damaged; remove it, and run `git fence acquire` again", path.display())
+        };
         let json: serde_json::Value =
             serde_json::from_slice(&content).ok().with_context(damaged)?;
         let version = json["version"].as_u64().with_context(damaged)?;

@@ -65,7 +65,7 @@ fn push_says_which_protection_is_in_force() {
 }
 
 #[test]
-fn a_stale_tip_is_fenced_whatever_was_fetched_or_configured() {
+fn anothers_commit_is_not_replaced_whatever_was_fetched_or_configured() {
     let team = Team::without_a_hook();
     let a = &team.a;
     a.fence("acquire").ok();
@@ -76,7 +76,7 @@ fn a_stale_tip_is_fenced_whatever_was_fetched_or_configured() {
     a.clone.sh("git fetch -q; git config remote.origin.push '+refs/heads/*:refs/heads/*'; git config remote.origin.mirror true");
     a.fence("acquire more").ok();
     a.clone.commit("a");
-    a.fence("push").refused("FENCED").says("when you read it").omits("pull");
+    a.fence("push").refused("BEHIND").says("1 commit that you lack");
     assert_eq!(team.remote.tip(BRANCH), theirs);
 }
 

@@ -35,7 +35,8 @@ fn several_refs_tags_and_a_detached_head() {
         assert_eq!(team.remote.tip("three"), Some(detached));
 
         // One ref that someone else has moved keeps the others back too.
-        team.remote.git(&["update-ref", "refs/heads/two", "main"]).ok();
+        let theirs = team.b.clone.commit("file");
+        team.remote.git(&["fetch", "--quiet", "b", &format!("+{theirs}:refs/heads/two")]).ok();
         a.fence("push origin HEAD:one HEAD:two").refused("FENCED").says("refs/heads/two");
         assert_eq!(team.remote.tip("one"), Some(commit));
     }

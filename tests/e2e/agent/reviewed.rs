@@ -3,11 +3,11 @@
 use fence_tests::agent::{Team, review_id};
 use fence_tests::{Ran, Run, json};
 
-/// `main` has migration 0041 and the rules file. A is on the branch `a`, and B on `b`.
+/// `main` has migration 0041 and a rules file of version 1. A is on the branch `a`, and B on `b`.
 pub fn team() -> Team {
     let team = Team::without_a_hook();
     team.b.commit_migration("0041_start.sql", "start");
-    team.b.clone.sh("git fence init; git add .; git commit -qm Rules; git push -q origin HEAD:main; git checkout -qb b");
+    team.b.clone.sh("printf 'version = 1\\nguard-history = true\\nguard-path = [\"db/migrations\"]\\n' >.git-fence.toml; git add .; git commit -qm Rules; git push -q origin HEAD:main; git checkout -qb b");
     team.a.clone.sh("git fetch -q; git checkout -q --no-track -b a origin/main");
     team
 }
@@ -54,7 +54,7 @@ fn nothing_else_clears_it() {
     let (mut team, _) = a_missed_bs_change();
     let ways = [
         "true",
-        "git rebase -q origin/b",
+        "git fetch -q; git rebase -q origin/b",
         "git mv db/migrations/0042_a.sql db/migrations/0043_a.sql; git commit -qm Renumber",
         "git checkout -qb another",
         "git reset -q --soft origin/b; git commit -qm Again",
@@ -200,7 +200,7 @@ fn after_fenced_only_a_change_to_the_holders_files_voids_its_plan() {
         team.a.fence("push").ok();
         team.a_stalls();
         team.b.fence("acquire db/migrations").ok();
-        team.b.clone.sh(&format!("git checkout -q a; {meanwhile}"));
+        team.b.clone.sh(&format!("git fetch -q; git checkout -q a; {meanwhile}"));
         team.b.fence("release").ok();
         team.a.fence("renew").refused("FENCED");
         assert_eq!(
@@ -231,7 +231,7 @@ fn squashed_branches_are_not_pending_and_a_copy_that_is_behind_is_told() {
         let (pending, _) = pending.split_once("Your copy").unwrap();
         assert!(pending.contains("0064_real.sql") && !pending.contains("old"), "{said}");
     }
-    team.a.clone.sh("git merge -q origin/main");
+    team.a.clone.sh("git pull -q origin main");
     team.a.fence("show db/migrations").omits("is behind").ok();
 }
 
@@ -301,7 +301,7 @@ const IN_ONE_SECOND: &str = "git commit -q --date=2026-01-01T00:00:00Z";
 
 #[test]
 fn fresh_work_is_not_taken_for_stale_work_of_the_same_second() {
-    for replay in ["true", "git rebase -q origin/b", "git commit -q --amend -m Reworded"] {
+    for replay in ["true", "git pull -q --rebase origin b", "git commit -q --amend -m Reworded"] {
         let team = team();
         team.a.file("db/migrations/0042_a.sql", "A");
         team.a.clone.sh(&format!("git add .; {IN_ONE_SECOND} -m Stale"));
@@ -366,7 +366,10 @@ fn a_pushed_branch_that_is_brought_up_to_date_over_anothers_text_is_shown_that_t
         team.a.fence("release").ok();
         team.b.commit_migration("schema.sql", "B wrote this");
         team.b.clone.push((), &["b:main"]).ok();
-        is_behind(&play_as_a(&team, &format!("exec 3>&1 >/dev/null; {way}; git fence push >&3")));
+        is_behind(&play_as_a(
+            &team,
+            &format!("exec 3>&1 >/dev/null; git fetch -q; {way}; git fence push >&3"),
+        ));
     }
 }
 
@@ -450,7 +453,7 @@ fn a_glob_of_the_rules_file_is_acquired_as_the_paths_that_it_matches() {
 #[test]
 fn the_servers_advice_names_the_clones_own_remote_and_a_landed_migration_can_be_mended() {
     let team = team();
-    team.remote.admin("install", &["--repo-rules"]).ok();
+    team.remote.admin("install", &["--repo-rules", "--guard-numbers", "db/migrations"]).ok();
     team.a.clone.git(&["remote", "rename", "origin", "forge"]);
     team.a.fence("acquire db/migrations").ok();
     team.a.commit_migration("0041_start.sql", "mended");

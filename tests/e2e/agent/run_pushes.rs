@@ -1,6 +1,7 @@
 //! A plain `git push` under `git fence run` carries the grant, and only to the grant's remote.
 
 use fence_tests::agent::{Agent, Team};
+use fence_tests::gitea::Gitea;
 use fence_tests::{Issuer, Ran, Remote, Run};
 
 const BRANCH: &str = "feat/billing-schema";
@@ -81,4 +82,31 @@ fn a_repository_with_sha256_ids_is_pushed_to() {
     let commit = agent.clone.commit("file");
     agent.fence("run main -- git push origin HEAD:main").ok();
     assert_eq!(remote.tip("main"), Some(commit));
+}
+
+#[test]
+fn git_prints_no_password_and_lfs_uploads() {
+    let gitea = Gitea::start(&["owner"]);
+    gitea.create_repository("owner", "shop");
+    let issuer = Issuer::at_33(&gitea.sandbox);
+    let clone = gitea.clone_as("owner", "owner/shop", "a");
+    clone.sh(&format!(
+        "git config fence.issuer {}; git lfs install; git lfs track '*.bin'",
+        issuer.url
+    ));
+    gitea.sandbox.shell("git init -q --bare disk.git").run().ok();
+    for transport in ["http", "ssh", "disk"] {
+        match transport {
+            "ssh" => gitea.switch_to_ssh(&clone, "owner", "owner/shop"),
+            "disk" => {
+                drop(clone.git(&["remote", "set-url", "origin", &gitea.sandbox.at("disk.git")]))
+            }
+            _ => {}
+        }
+        clone.sh(&format!("echo {transport} >large.bin; git add .; git commit -qm Large"));
+        let mut push = clone.command(&["fence", "run", "--", "git", "push", "origin", "main"]);
+        push.run().says("To fence::").omits("only-for-this-test").ok();
+        let fetched = "rm -r .git/lfs/objects; git lfs fetch origin main >/dev/null; cat .git/lfs/objects/*/*/*";
+        assert_eq!(clone.sh(fetched), transport);
+    }
 }

@@ -20,7 +20,7 @@ fn setup_merges_can_be_repeated_and_can_be_undone() {
         (sandbox.read("w/.codex/hooks.json"), sandbox.read("w/.claude/settings.json"));
     assert!(
         claude.starts_with("{\n  \"model\": \"x\"")
-            && claude.matches("git-fence harness claude-code").count() == 8,
+            && claude.matches("git-fence harness claude-code").count() == 9,
         "{claude}"
     );
     assert_eq!(hooks.matches("git-fence harness codex").count(), 7);

@@ -36,8 +36,8 @@ cases! {
 
     a_mistake_is_named_with_its_line: "echo 'guard-paths = []' >>.git-fence.toml; save typo", "person main"
         => Refused("INVALID", ".git-fence.toml, line 6: unknown field `guard-paths`");
-    a_newer_format_is_refused: "echo 'version = 2' >.git-fence.toml; save newer", "person main"
-        => Refused("INVALID", "format 2");
+    a_newer_format_is_refused: "echo 'version = 3' >.git-fence.toml; save newer", "person main"
+        => Refused("INVALID", "format 3");
     a_link_is_refused: "rm .git-fence.toml; ln -s db .git-fence.toml; save link", "person main"
         => Refused("INVALID", "must be a plain file");
     a_mistake_on_a_branch_is_its_own_affair: "on -b a; echo oops >>.git-fence.toml; save typo", "push a" => Passes;

@@ -115,11 +115,9 @@ impl<'a> Agent<'a> {
     ) -> Option<Told> {
         let (world, branch) = (self.world, self.branch);
         self.perhaps_stall();
-        if world.run.pusher != Pusher::GitFence {
-            self.run(self.clone.command(&["fetch", "--quiet", "origin", branch]))
-                .is_ok()
-                .then_some(())?;
-        }
+        self.run(self.clone.command(&["fetch", "--quiet", "origin", branch]))
+            .is_ok()
+            .then_some(())?;
         if shape == Shape::MergeAndDelete {
             return Some(self.merge_and_delete(grant));
         }

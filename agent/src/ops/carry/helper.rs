@@ -1,67 +1,67 @@
 //! The remote helper. `man gitremote-helpers` has the protocol that git speaks with it.
 
-use std::collections::BTreeMap;
 use std::io::{self, BufRead, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
 
-use anyhow::{Context, bail, ensure};
-use fence_common::limits::GRANT_LOCK_WAIT;
+use anyhow::{Context, bail};
+use fence_common::Resource;
 use fence_common::text::{first_line, printable};
-use fence_common::wire::{DISCARD_OPTION, PushFacts, RefChange, TOKEN_OPTION};
-use fence_common::{Code, Resource};
+use fence_common::wire::TOKEN_OPTION;
 
-use crate::git::remote::Remote;
+use crate::git::WorkTree;
+use crate::git::remote::{Remote, Tips};
 use crate::git::send::{Move, PushOutput, Sending};
-use crate::git::{WorkTree, settings, start};
-use crate::ops::push::{self, tips};
+use crate::ops::push::sequence::{self, Request};
+use crate::ops::push::targets::{Force, Target};
 use crate::ops::report;
+use crate::session::Session;
 use crate::session::config::{Config, variable};
-use crate::session::holding::{Branch, Held};
-use crate::session::{Session, code_of};
+use fence_common::git_process::{spelt, unspelt};
 
 /// The program that git runs for a URL that starts with `fence::`.
 pub const HELPER: &str = "git-remote-fence";
-/// The URL of the grant's remote.
+/// The name of the grant's remote, and its URL.
+pub const REMOTE_VARIABLE: &str = "FENCE_DETOUR_REMOTE";
 pub const URL_VARIABLE: &str = "FENCE_DETOUR_URL";
 /// The work tree that has the grant.
 pub const TREE_VARIABLE: &str = "FENCE_DETOUR_TREE";
 
-/// Git as the pushing command had it, in that command's repository.
-fn git(arguments: &[&str]) -> Command {
-    let mut git = Command::new("git");
-    git.args(arguments).env("LC_ALL", "C").stdin(Stdio::null());
-    settings::leave_out_the_detour(&mut git);
-    git
-}
-
-fn answer_of(arguments: &[&str]) -> anyhow::Result<String> {
-    let output = start(&mut git(arguments))?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
-    Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
-}
-
 /// One run of the helper.
-#[derive(Default)]
-struct Helper {
-    url: String,
+struct Helper<'a> {
+    config: &'a Config,
+    remote: Remote<'a>,
+    /// Whether it is the grant's remote. Git's rule also catches a longer URL that starts like that.
+    is_the_grants: bool,
     /// The remote's refs, as git was told them.
-    listed: BTreeMap<String, String>,
+    listed: Tips,
     flags: Vec<&'static str>,
     options: Vec<String>,
     /// The refs that `--force-with-lease` lets it rewrite.
-    leased: Vec<String>,
-    moves: Vec<Move>,
+    leased: Vec<Resource>,
+    targets: Vec<Target>,
 }
 
-/// Serves git on standard input and output, as the helper for `url`.
-pub fn serve(url: String) -> anyhow::Result<()> {
+/// Serves git on standard input and output. `given` is the remote or the URL that the pusher named,
+/// and `url` is where that leads, less any password.
+pub fn serve(given: String, url: String) -> anyhow::Result<()> {
+    // Git starts a helper at the top of the pushing command's repository, and names its git folder.
+    let top = std::env::current_dir()?;
+    let tree =
+        WorkTree { git_dir: top.join(std::env::var_os("GIT_DIR").unwrap_or(".git".into())), top };
+    let config = Config::read(&tree, Some(&given)).or_else(|_| Config::read(&tree, None))?;
+    let mut remote = config.remote_named(&given);
+    if config.url_of(&given).is_none() {
+        remote.name = variable(REMOTE_VARIABLE).unwrap_or_default();
+    }
+    let bare = |url: &str| url.trim_end_matches('/').trim_end_matches(".git").to_owned();
+    let is_the_grants = variable(URL_VARIABLE).is_some_and(|granted| bare(&granted) == bare(&url));
     // The user's pre-push hook has run by the time that git calls on us.
     let flags = vec!["--no-verify", "--recurse-submodules=no"];
-    let mut helper = Helper { url, flags, ..Helper::default() };
-    let mut output = io::stdout();
-    for line in io::stdin().lock().lines() {
-        let line = line?;
+    let (listed, options, leased, targets) = Default::default();
+    let mut helper =
+        Helper { config: &config, remote, is_the_grants, listed, flags, options, leased, targets };
+    for line in io::stdin().lock().split(b'\n') {
+        let line = spelt(&line?);
         let answer = match line.split_once(' ').unwrap_or((&line, "")) {
             ("capabilities", _) => "push\noption\nobject-format\n\n".to_owned(),
             ("option", option) => helper.set(option)?.to_owned(),
@@ -70,30 +70,30 @@ pub fn serve(url: String) -> anyhow::Result<()> {
                 helper.add(refspec)?;
                 continue;
             }
-            ("", _) if helper.moves.is_empty() => break,
+            ("", _) if helper.targets.is_empty() => break,
             ("", _) => helper.push(),
             _ => bail!("under `git fence run`, this URL is only for pushing"),
         };
-        output.write_all(answer.as_bytes())?;
-        output.flush()?;
+        io::stdout().write_all(unspelt(&answer).as_encoded_bytes())?;
+        io::stdout().flush()?;
     }
     Ok(())
 }
 
-impl Helper {
+impl Helper<'_> {
     fn set(&mut self, option: &str) -> anyhow::Result<&'static str> {
-        match option.split_once(' ').unwrap_or((option, "")) {
+        let (name, quoted) = option.split_once(' ').unwrap_or((option, ""));
+        let (value, _) = gix_quote::ansi_c::undo(quoted.into()).ok().context("bad option")?;
+        match (name, spelt(&value).as_str()) {
             ("dry-run", "true") => self.flags.push("--dry-run"),
             ("atomic", "true") => self.flags.push("--atomic"),
             ("pushcert", "true") => self.flags.push("--signed"),
             ("pushcert", "if-asked") => self.flags.push("--signed=if-asked"),
-            ("push-option", quoted) => {
-                let (text, _) =
-                    gix_quote::ansi_c::undo(quoted.into()).ok().context("bad option")?;
-                self.options.push(text.to_string());
-            }
+            ("push-option", text) => self.options.push(text.to_owned()),
             // Git has checked the lease against the list, and we rewrite only what was listed.
-            ("cas", lease) => self.leased.extend(lease.split(':').next().map(str::to_owned)),
+            ("cas", lease) => self
+                .leased
+                .extend(lease.split(':').next().map(|name| Resource::from_ref(name.as_bytes()))),
             ("force-if-includes" | "object-format" | "progress" | "verbosity", _) => {}
             _ => return Ok("unsupported\n"),
         }
@@ -101,26 +101,26 @@ impl Helper {
     }
 
     fn list(&mut self) -> anyhow::Result<String> {
-        let format = answer_of(&["rev-parse", "--show-object-format"])?;
-        let mut answer = format!(":object-format {format}\n");
-        for line in answer_of(&["ls-remote", "--refs", "--", &self.url])?.lines() {
-            let (id, name) = line.split_once('\t').context("git listed a ref with no name")?;
-            self.listed.insert(name.to_owned(), id.to_owned());
-            answer.push_str(&format!("{id} {name}\n"));
-        }
-        Ok(answer + "\n")
+        let format = self.remote.tree.output(&["rev-parse", "--show-object-format"])?;
+        self.listed = self.remote.list()?;
+        let refs: String = self.listed.iter().map(|(name, id)| format!("{id} {name}\n")).collect();
+        Ok(format!(":object-format {format}\n{refs}\n"))
     }
 
     fn add(&mut self, refspec: &str) -> anyhow::Result<()> {
         let (source, name) = refspec.rsplit_once(':').context("git sent no refspec")?;
-        let (from, mut to) = (self.listed.get(name).cloned(), None::<String>);
-        let revision = source.trim_start_matches('+');
-        if !revision.is_empty() {
-            to = Some(answer_of(&["rev-parse", "--verify", "--end-of-options", revision])?);
-        }
-        let may_rewrite =
-            source.starts_with('+') || self.leased.iter().any(|leased| leased == name);
-        self.moves.push(Move { name: name.to_owned(), from, to, may_rewrite });
+        let name = Resource::from_ref(name.as_bytes());
+        let force = match source {
+            _ if self.leased.contains(&name) => Force::Listed,
+            _ if source.is_empty() || source.starts_with('+') => Force::Any,
+            _ => Force::None,
+        };
+        let listed = self.listed.get(&name).copied();
+        self.targets.push(Target {
+            listed,
+            force,
+            ..Target::new(self.remote.tree, source.trim_start_matches('+'), name)?
+        });
         Ok(())
     }
 
@@ -133,116 +133,47 @@ impl Helper {
         for line in said {
             let _ = writeln!(io::stderr(), "{}", printable(&line));
         }
-        let result_of = |Move { name, .. }: Move| {
-            let result =
-                sent.as_ref().map_err(first_line).and_then(|output| output.result_of(&name));
-            match result {
+        let result_of = |Target { name, .. }: Target| {
+            match sent.as_ref().map_err(first_line).and_then(|output| output.result_of(&name)) {
                 Ok(()) => format!("ok {name}\n"),
-                Err(why) => format!("error {name} {}\n", printable(&why)),
+                // What is written back is unspelt, so an escape must not look like a byte.
+                Err(why) => format!("error {name} {}\n", printable(&why).replace("\\x", "%")),
             }
         };
-        self.moves.drain(..).map(result_of).collect::<String>() + "\n"
+        self.targets.drain(..).map(result_of).collect::<String>() + "\n"
     }
 
     fn send(&self) -> anyhow::Result<PushOutput> {
-        let plain = Sending {
-            remote: &self.url,
-            moves: &self.moves,
-            flags: &self.flags,
-            own_options: &self.options,
-            fence_options: &[],
-            proof: None,
-        };
-        let token = format!("{TOKEN_OPTION}=");
-        // Git's rule also catches a longer URL that starts like the grant's.
-        let is_carried = variable(URL_VARIABLE).is_some_and(|url| is_same_url(&url, &self.url))
-            && !self.flags.contains(&"--dry-run")
-            && !self.options.iter().any(|option| option.starts_with(&token));
-        let (true, Some(top), Some(holder)) =
+        let (remote, targets, flags, options) =
+            (&self.remote, &self.targets, &self.flags, &self.options);
+        let has_a_token =
+            options.iter().any(|option| option.starts_with(&format!("{TOKEN_OPTION}=")));
+        let is_carried = self.is_the_grants && !flags.contains(&"--dry-run") && !has_a_token;
+        if let (true, Some(top), Some(holder)) =
             (is_carried, variable(TREE_VARIABLE), variable("FENCE_HOLDER"))
-        else {
-            return plain.send(git);
+        {
+            // The grant is where the run began, and the commits are here.
+            let session = Session {
+                tree: remote.tree.clone(),
+                folder: remote.tree.top.clone(),
+                ..Session::open(Path::new(&top), &holder)?
+            };
+            let request = Request {
+                targets,
+                flags,
+                options,
+                discards: &[],
+                acquires: false,
+                acquires_refs: true,
+            };
+            return Ok(sequence::push(&session, self.config, remote, &request)?.output);
+        }
+        let as_given = |target: &Target| Move {
+            update: target.against(&self.listed),
+            is_leased: target.force != Force::None,
         };
-        let session = Session::open(Path::new(&top), &holder)?;
-        let _lock = session.lock_grant(GRANT_LOCK_WAIT)?;
-        let Some(held) = session.unfenced()? else { return plain.send(git) };
-        let config = Config::read(&session.tree, held.remote.as_deref())?;
-        let remote = config.open_remote().context("this repository has no remote")?;
-        let (names, facts) = self.facts();
-        session.announce_push(&held, &names, &facts)?;
-        let report = |code: Code| session.report_refused(&held, &names, facts.clone(), code);
-        self.require_reviewed(&session, &remote, &held)
-            .inspect_err(|error| report(code_of(error).unwrap_or(Code::Unavailable)))?;
-        let mut fence_options = held.push_options();
-        // The hook cannot know that commits which came under an earlier token are this holder's own.
-        for change in self.moves.iter().filter(|change| change.may_rewrite || change.to.is_none()) {
-            let tip = push::harmless_discard(&session, &remote, &held, change);
-            fence_options.extend(tip.map(|tip| format!("{DISCARD_OPTION}={tip}")));
-        }
-        let output = Sending { fence_options: &fence_options, proof: Some(&held.proof), ..plain }
-            .send(git)?;
-        if let Some(refusal) = output.refusal() {
-            report(refusal.code);
-            session.remember_if_overtaken(&held, refusal);
-        } else if !output.is_ok && self.moves.len() == 1 {
-            // Of several refs, some may have landed.
-            report(Code::Denied);
-        }
-        self.record(&session, &remote, &output)?;
-        Ok(output)
+        let moves = &Vec::from_iter(targets.iter().map(as_given));
+        Sending { remote, moves, flags, own_options: options, fence_options: &[], proof: None }
+            .send()
     }
-
-    fn facts(&self) -> (Vec<Resource>, PushFacts) {
-        let change_of = |Move { name, from, to, .. }: &Move| RefChange {
-            name: Resource::from_ref(name.as_bytes()),
-            old: from.clone(),
-            new: to.clone(),
-        };
-        let commits: Vec<RefChange> = self.moves.iter().map(change_of).collect();
-        let names: Vec<Resource> = commits.iter().map(|change| change.name.clone()).collect();
-        (names, PushFacts { commits, ..PushFacts::default() })
-    }
-
-    fn require_reviewed(
-        &self,
-        session: &Session,
-        remote: &Remote<'_>,
-        held: &Held,
-    ) -> anyhow::Result<()> {
-        let here = WorkTree::around(Path::new("."));
-        if here.is_none_or(|tree| tree.top != session.tree.top) {
-            return Ok(());
-        }
-        let pushed =
-            self.moves.iter().filter_map(|one| Some((one.name.as_str(), one.to.as_deref()?)));
-        match push::unreviewed(session, remote, held, pushed)? {
-            Some(refusal) => Err(refusal.into()),
-            None => Ok(()),
-        }
-    }
-
-    /// What landed on a tip that the holder knew is its own work, as after `git fence push`.
-    fn record(
-        &self,
-        session: &Session,
-        remote: &Remote<'_>,
-        output: &PushOutput,
-    ) -> anyhow::Result<()> {
-        for Move { name, from, to, .. } in &self.moves {
-            let known = tips::known(session, remote, name)?.at(from.as_deref());
-            if let (Some(mut recorded), Ok(())) = (known, output.result_of(name)) {
-                recorded.tip = to.clone();
-                let branch = Branch { recorded, attempted: None };
-                session
-                    .store
-                    .update(|holding| drop(holding.branches.insert(name.clone(), branch)))?;
-            }
-        }
-        Ok(())
-    }
-}
-
-fn is_same_url(one: &str, other: &str) -> bool {
-    let bare = |url: &str| url.trim_end_matches('/').trim_end_matches(".git").to_owned();
-    bare(one) == bare(other)
 }

@@ -3,7 +3,7 @@
 //! Git's own setting for push options holds for every remote, so it would hand the proof to any of
 //! them, and fail on those that take no options. Instead, the command's git is told to reach the
 //! grant's remote through a remote helper, which is this program under another name. Git decides what
-//! to push as it always does, and the helper sends that with the grant as it is at that moment.
+//! to push as it always does, and the helper takes that [the one way](super::push).
 
 mod helper;
 
@@ -14,13 +14,16 @@ use std::process::Command;
 use anyhow::bail;
 use fence_common::disk;
 pub use helper::{HELPER, serve};
-use helper::{TREE_VARIABLE, URL_VARIABLE};
+use helper::{REMOTE_VARIABLE, TREE_VARIABLE, URL_VARIABLE};
 
 use crate::git::settings;
 use crate::session::Session;
 use crate::session::config::Config;
 use crate::session::holding::Held;
 use crate::session::stored::create_private;
+
+/// Stands for the address of LFS, which the detour's rule would rewrite if that were spelt out.
+const LFS_ALIAS: &str = "fence-lfs:";
 
 /// Leads `command`'s pushes to the grant's remote through the helper.
 pub fn arrange(session: &Session, held: &Held, command: &mut Command) -> anyhow::Result<()> {
@@ -41,9 +44,44 @@ pub fn arrange(session: &Session, held: &Held, command: &mut Command) -> anyhow:
     let folders =
         [disk::parent_of(&link).to_owned()].into_iter().chain(std::env::split_paths(&path));
     command.env("PATH", std::env::join_paths(folders)?);
-    command.env(URL_VARIABLE, &url).env(TREE_VARIABLE, &session.tree.top);
-    settings::add_the_detour(command, &format!("url.fence::{url}.{rule}"), &url);
+    // Git prints the URL that it hands to a helper as it is.
+    let public = match url.split_once("://") {
+        Some((scheme @ ("http" | "https"), rest)) => {
+            let host = rest.split('/').next().unwrap_or_default().rfind('@').map_or(0, |at| at + 1);
+            format!("{scheme}://{}", &rest[host..])
+        }
+        _ => url.clone(),
+    };
+    command
+        .env(REMOTE_VARIABLE, name)
+        .env(URL_VARIABLE, &public)
+        .env(TREE_VARIABLE, &session.tree.top);
+    let (lfs_key, lfs_url) = lfs_address(session, &config, name, &public);
+    let (detour, alias) =
+        (format!("url.fence::{public}.{rule}"), format!("url.{lfs_url}.insteadOf"));
+    settings::add_the_detour(
+        command,
+        &[(&detour, &url), (&lfs_key, LFS_ALIAS), (&alias, LFS_ALIAS)],
+    );
     Ok(())
+}
+
+/// The setting that decides where LFS uploads for the remote `name`, and where that is.
+fn lfs_address(session: &Session, config: &Config, name: &str, url: &str) -> (String, String) {
+    if let Some(address) = config.get("lfs.pushurl").or(config.get("lfs.url")) {
+        return ("lfs.pushurl".to_owned(), address);
+    }
+    let key = format!("remote.{name}.lfspushurl");
+    let repository = url.trim_end_matches('/');
+    let usual = if url.starts_with("http://") || url.starts_with("https://") {
+        format!("{}.git/info/lfs", repository.trim_end_matches(".git"))
+    } else if url.contains(':') {
+        url.to_owned()
+    } else {
+        format!("file://{}", session.tree.top.join(url).display())
+    };
+    let set = config.get(&key).or(config.get(&format!("remote.{name}.lfsurl")));
+    (key, set.filter(|address| address != LFS_ALIAS).unwrap_or(usual))
 }
 
 fn link_to_this_program(link: &Path) -> anyhow::Result<()> {

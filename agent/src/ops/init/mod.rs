@@ -10,21 +10,24 @@ use serde_json::json;
 use toml_edit::{Array, DocumentMut, value};
 
 use super::report::Report;
-use crate::git::{WorkTree, rules_file};
+use crate::git::WorkTree;
+use crate::git::snapshot::rules_in_work_tree;
 
 const NEW_FILE: &str = "\
 # How agents take turns in this repository. `git fence init` adds to this file and removes nothing.
 #   guard-path     A push that changes one of these needs a grant on it.
 #   guard-numbers  No two migrations in one of these folders may have the same number.
 #   guard-serial   Changes to one of these must be made one after another. They need a grant too.
-#   guard-history  Not even a grant lets an agent drop commits that it did not push.
-version = 1
+#   guard-history  Not even a grant lets an agent drop someone else's commits.
+#   never-rivals   Nobody must review these branches, or wait for them, until they are merged.
+version = 2
 guard-history = true
+never-rivals = [\"dependabot/*\", \"renovate/*\"]
 ";
 
 pub fn run(tree: &WorkTree) -> anyhow::Result<Report> {
     let path = tree.top.join(NAME);
-    let existing = rules_file::in_work_tree(tree)?;
+    let existing = rules_in_work_tree(tree)?;
     let text =
         if existing.is_some() { std::fs::read_to_string(&path)? } else { NEW_FILE.to_owned() };
     let mut document: DocumentMut = text.parse()?;

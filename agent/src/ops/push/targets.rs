@@ -1,41 +1,74 @@
 //! What the words after `git fence push REMOTE` mean.
 
-use std::collections::{BTreeMap, BTreeSet};
-
+use anyhow::bail;
 use fence_common::{Refusal, Resource};
+use fence_rules::ObjectId;
+use fence_rules::repo::Update;
 
-use crate::git::remote::Remote;
-use crate::git::rules_file;
-use crate::git::short_name;
+use crate::git::remote::{Remote, Tips};
+use crate::git::{WorkTree, object_id};
 
 const TAGS: &str = "refs/tags/";
 const BRANCHES: &str = "refs/heads/";
 
 /// One ref on the remote, and what is to become of it.
-#[derive(Clone, Debug)]
 pub struct Target {
     /// Its full name.
-    pub name: String,
+    pub name: Resource,
     /// The commit or tag that it is to point at. `None` deletes it.
-    pub object: Option<String>,
-    /// The short name of the local branch that is sent, if it is one.
-    pub local_branch: Option<String>,
-    /// For a tag, what the remote has under that name now.
-    pub remote_tag: Option<String>,
+    pub object: Option<ObjectId>,
+    /// The full name of the local branch that is sent, if it is one.
+    pub local_branch: Option<Resource>,
+    /// Where the remote had it when its refs were listed. They always are for what is no branch.
+    pub listed: Option<ObjectId>,
+    pub force: Force,
+}
+
+/// Which tips the pusher is willing to replace, if that loses nothing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Force {
+    Any,
+    Listed,
+    None,
 }
 
 impl Target {
-    pub fn resource(&self) -> Resource {
-        Resource::from_ref(self.name.as_bytes())
+    /// `source` is a revision, or empty to delete the ref.
+    pub fn new(tree: &WorkTree, source: &str, name: Resource) -> anyhow::Result<Self> {
+        let mut target =
+            Self { name, object: None, local_branch: None, listed: None, force: Force::Any };
+        if !source.is_empty() {
+            let local = local_ref(tree, source)?;
+            let kind = if target.is_branch() { "commit" } else { "object" };
+            let found = tree.object_id(&format!(
+                "{}^{{{kind}}}",
+                local.as_ref().map_or(source, Resource::as_str)
+            ))?;
+            target.object = Some(
+                found.ok_or_else(|| invalid(format!("{source} is not a branch or commit here")))?,
+            );
+            target.local_branch = local.filter(|local| local.as_str().starts_with(BRANCHES));
+        }
+        Ok(target)
+    }
+
+    /// The move that it makes, if the remote's branches are at `tips`.
+    pub fn against(&self, tips: &Tips) -> Update {
+        let old = if self.is_branch() { tips.get(&self.name).copied() } else { self.listed };
+        Update { name: self.name.clone(), old, new: self.object }
+    }
+
+    pub fn is_branch(&self) -> bool {
+        self.name.as_str().starts_with(BRANCHES)
     }
 
     pub fn is_tag(&self) -> bool {
-        self.name.starts_with(TAGS)
+        self.name.as_str().starts_with(TAGS)
     }
 
     /// Also so if the remote has just this tag already.
     pub fn is_a_new_tag(&self) -> bool {
-        self.is_tag() && (self.remote_tag.is_none() || self.remote_tag == self.object)
+        self.is_tag() && (self.listed.is_none() || self.listed == self.object)
     }
 }
 
@@ -58,35 +91,38 @@ pub fn read(
         specs.push(if delete { format!(":{spec}") } else { spec });
     }
     if specs.is_empty() && delete {
-        return Err(invalid("name the remote, and then what to delete").into());
+        bail!(invalid("name the remote, and then what to delete"));
     }
     if specs.is_empty() && !all_tags {
         specs.push("HEAD".to_owned());
     }
+    // Only the remote can say whether a name that is to be deleted is a branch or a tag.
+    let is_unclear = |spec: &String| spec.starts_with(':') && !spec.starts_with(":refs/");
+    let mut theirs =
+        (all_tags || specs.iter().any(is_unclear)).then(|| remote.list()).transpose()?;
     let mut targets: Vec<Target> = Vec::new();
     for spec in &specs {
-        let target = read_one(remote, spec)?;
+        let target = read_one(remote.tree, spec, theirs.as_ref())?;
         if targets.iter().any(|earlier| earlier.name == target.name) {
-            return Err(invalid(format!("{} is named twice", target.name)).into());
+            bail!(invalid(format!("{} is named twice", target.name)));
         }
         targets.push(target);
     }
-    if all_tags || targets.iter().any(Target::is_tag) {
-        let theirs: BTreeMap<String, String> = remote.tips_and_tags()?;
-        for target in targets.iter_mut().filter(|target| target.is_tag()) {
-            target.remote_tag = theirs.get(&target.name).cloned();
-        }
-        if all_tags {
-            let format = "--format=%(objectname) %(refname)";
-            let ours = remote.tree.output(&["for-each-ref", format, TAGS])?;
-            for (id, name) in ours.lines().filter_map(|line| line.split_once(' ')) {
-                if !theirs.contains_key(name) && targets.iter().all(|target| target.name != name) {
-                    let (name, object) = (name.to_owned(), Some(id.to_owned()));
-                    targets.push(Target { name, object, local_branch: None, remote_tag: None });
-                }
+    if theirs.is_none() && targets.iter().any(Target::is_tag) {
+        theirs = Some(remote.list()?);
+    }
+    let theirs = theirs.unwrap_or_default();
+    if all_tags {
+        let ours =
+            remote.tree.output(&["for-each-ref", "--format=%(objectname) %(refname)", TAGS])?;
+        for (id, name) in ours.lines().filter_map(|line| line.split_once(' ')) {
+            let (name, object) = (Resource::from_ref(name.as_bytes()), Some(object_id(id)?));
+            if !theirs.contains_key(&name) && targets.iter().all(|target| target.name != name) {
+                targets.push(Target { object, ..Target::new(remote.tree, "", name)? });
             }
         }
     }
+    targets.iter_mut().for_each(|target| target.listed = theirs.get(&target.name).copied());
     Ok(targets)
 }
 
@@ -95,80 +131,50 @@ fn invalid(problem: impl std::fmt::Display) -> Refusal {
 }
 
 /// Reads `NAME`, `SOURCE:NAME` or `:NAME`.
-fn read_one(remote: &Remote<'_>, spec: &str) -> Result<Target, Refusal> {
-    let tree = remote.tree;
+fn read_one(tree: &WorkTree, spec: &str, theirs: Option<&Tips>) -> anyhow::Result<Target> {
     let (source, destination) = spec.split_once(':').unwrap_or((spec, spec));
     if source.starts_with('+') {
-        return Err(invalid("no `+` is needed to rewrite your own commits"));
+        bail!(invalid("no `+` is needed to rewrite your own commits"));
     }
-    let local = local_ref(remote, source);
+    let local = local_ref(tree, source)?;
+    let [branch, tag] = [BRANCHES, TAGS]
+        .map(|folder| Resource::from_ref(format!("{folder}{destination}").as_bytes()));
+    let has = |name: &Resource| theirs.is_some_and(|theirs| theirs.contains_key(name));
     let name = match destination {
-        "HEAD" | "@" => tree.current_branch().ok_or_else(|| {
+        "HEAD" | "@" => tree.current_branch()?.ok_or_else(|| {
             invalid("HEAD is detached, so name the remote and the branch, as in origin HEAD:BRANCH")
         })?,
-        name if name.starts_with(BRANCHES) || name.starts_with(TAGS) => name.to_owned(),
+        name if name.starts_with(BRANCHES) || name.starts_with(TAGS) => {
+            Resource::from_ref(name.as_bytes())
+        }
         name if name.is_empty() || name.starts_with("refs/") || name.contains([':', '*']) => {
-            return Err(invalid("give a branch or a tag, SOURCE:BRANCH, or :BRANCH to delete one"));
+            bail!(invalid("give a branch or a tag, SOURCE:BRANCH, or :BRANCH to delete one"))
         }
-        name if source.is_empty() => name_to_delete(remote, name)?,
-        name if local.as_ref().is_some_and(|local| local.starts_with(TAGS)) => {
-            format!("{TAGS}{name}")
+        _ if source.is_empty() && has(&tag) && has(&branch) => {
+            bail!(invalid(format!("say which to delete, {branch} or {tag}")))
         }
+        _ if source.is_empty() && has(&tag) => tag,
+        _ if local.as_ref().is_some_and(|local| local.as_str().starts_with(TAGS)) => tag,
         name if !spec.contains(':') && local.is_none() => {
-            return Err(invalid(format!("{name} is not a branch or a tag here")));
+            bail!(invalid(format!("{name} is not a branch or a tag here")))
         }
-        name => format!("{BRANCHES}{name}"),
+        _ => branch,
     };
-    let mut object: Option<String> = None;
-    if !source.is_empty() {
-        let kind = if name.starts_with(TAGS) { "object" } else { "commit" };
-        let revision = format!("{}^{{{kind}}}", local.as_deref().unwrap_or(source));
-        let found =
-            tree.lookup(&["rev-parse", "--verify", "--quiet", "--end-of-options", &revision]);
-        object =
-            Some(found.ok_or_else(|| invalid(format!("{source} is not a branch or commit here")))?);
-    }
-    let local_branch = local.as_deref().filter(|local| local.starts_with(BRANCHES)).map(short_name);
-    Ok(Target { name, object, local_branch: local_branch.map(str::to_owned), remote_tag: None })
+    Target::new(tree, local.as_ref().map_or(source, Resource::as_str), name)
 }
 
 /// The full name of the local branch or tag that `source` names. A branch comes first.
-fn local_ref(remote: &Remote<'_>, source: &str) -> Option<String> {
+fn local_ref(tree: &WorkTree, source: &str) -> anyhow::Result<Option<Resource>> {
     match source {
-        "" => None,
-        "HEAD" | "@" => remote.tree.current_branch(),
-        name if name.starts_with("refs/") => Some(name.to_owned()),
-        name => [BRANCHES, TAGS]
-            .map(|folder| format!("{folder}{name}"))
-            .into_iter()
-            .find(|full| remote.tree.has_ref(full)),
+        "" => return Ok(None),
+        "HEAD" | "@" => return tree.current_branch(),
+        name if name.starts_with("refs/") => return Ok(Some(Resource::from_ref(name.as_bytes()))),
+        _ => {}
     }
-}
-
-fn name_to_delete(remote: &Remote<'_>, name: &str) -> Result<String, Refusal> {
-    let (branch, tag) = (format!("{BRANCHES}{name}"), format!("{TAGS}{name}"));
-    let theirs = remote.tips_and_tags()?;
-    match (theirs.contains_key(&branch), theirs.contains_key(&tag)) {
-        (true, true) => Err(invalid(format!("say which to delete, {branch} or {tag}"))),
-        (false, true) => Ok(tag),
-        _ => Ok(branch),
+    for name in [BRANCHES, TAGS].map(|folder| format!("{folder}{source}")) {
+        if tree.has_ref(&name)? {
+            return Ok(Some(Resource::from_ref(name.as_bytes())));
+        }
     }
-}
-
-/// The paths that need a token, and that the unpushed commits of `targets` change. This is only
-/// for advice, since the remote has the last word.
-pub fn guarded_paths(remote: &Remote<'_>, targets: &[Target]) -> BTreeSet<Resource> {
-    let rules = rules_file::read(remote, remote.remembered_default_branch().as_deref());
-    let rules = rules.unwrap_or_default().unwrap_or_default();
-    let objects = targets.iter().filter_map(|target| target.object.as_deref());
-    let pushed = format!("--remotes={}", remote.name);
-    let mut log =
-        vec!["log", "--no-show-signature", "--format=", "--name-only", "--no-renames", "-z"];
-    log.extend(objects.chain(["--not", &pushed, "--"]));
-    let mut paths: BTreeSet<Resource> = BTreeSet::new();
-    for file in remote.tree.lookup(&log).unwrap_or_default().split('\0') {
-        let around = rules.token_paths().filter_map(|pattern| pattern.match_around(file.into()));
-        paths.extend(around.map(|path| Resource::from_ref(path)));
-    }
-    paths
+    Ok(None)
 }

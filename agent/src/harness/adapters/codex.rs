@@ -1,0 +1,150 @@
+//! Codex.
+
+use anyhow::Context;
+use fence_common::limits::HOOK_TIMEOUT;
+use serde_json::Value;
+use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
+
+use super::hook_json;
+use super::interface::{Harness, SetupFile};
+use crate::harness::event::{Event, Moment, Verdict};
+use crate::harness::wiring::edits::{
+    MCP_NAME, MCP_VARIABLES, PROGRAM, SAFE_COMMANDS, SAFE_TOOLS, edit_instructions, hook_command,
+    whole_file,
+};
+use crate::session::config::variable;
+
+const APPROVE: &str = "approve";
+
+pub struct Codex;
+
+impl Harness for Codex {
+    fn name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn event(&self, payload: &Value) -> anyhow::Result<Option<Event>> {
+        let Some(mut event) = hook_json::event(payload, self.name())? else { return Ok(None) };
+        // Codex reports failures as PostToolUse too, and does not say which is which.
+        if event.output.is_none() {
+            event.output = match &payload["tool_response"] {
+                Value::Null => None,
+                Value::String(text) => Some(text.clone()),
+                other => Some(other.to_string().replace("\\n", "\n")),
+            };
+        }
+        // Codex fails a hook whose output has a field that it does not support there.
+        event.is_mute = event.event == Moment::BeforeTool;
+        Ok(Some(event))
+    }
+
+    fn answer(&self, payload: &Value, verdict: Verdict) -> Option<Value> {
+        hook_json::answer(payload, verdict)
+    }
+
+    fn holder_in_shell(&self) -> Option<String> {
+        // A subagent has a thread of its own, and its hooks name the session.
+        let session = variable("CODEX_SESSION_ID").or_else(|| variable("CODEX_THREAD_ID"))?;
+        Some(format!("{}-{session}", self.name()))
+    }
+
+    fn setup_files(&self) -> &'static [SetupFile] {
+        &[
+            SetupFile { path: ".codex/hooks.json", edit: edit_hooks },
+            SetupFile { path: ".codex/config.toml", edit: edit_mcp_toml },
+            SetupFile { path: "AGENTS.md", edit: edit_instructions },
+        ]
+    }
+
+    fn permission_files(&self) -> Vec<(SetupFile, Vec<String>)> {
+        let approvals = SAFE_TOOLS.map(|tool| {
+            format!("mcp_servers.{MCP_NAME}.tools.{tool}.approval_mode = \"{APPROVE}\"")
+        });
+        vec![
+            (SetupFile { path: ".codex/rules/git-fence.rules", edit: edit_rules }, prefix_rules()),
+            (SetupFile { path: ".codex/config.toml", edit: edit_approvals }, approvals.into()),
+        ]
+    }
+
+    fn setup_note(&self) -> Option<&'static str> {
+        Some("Codex skips hooks until you trust them.")
+    }
+}
+
+fn edit_hooks(text: &str, undo: bool) -> anyhow::Result<String> {
+    hook_json::edit_hooks(
+        &hook_command(Codex.name()),
+        &hook_json::EVENTS,
+        HOOK_TIMEOUT.as_secs(),
+        text,
+        undo,
+    )
+}
+
+/// A command that such a rule allows runs outside the sandbox.
+fn prefix_rules() -> Vec<String> {
+    let rule = |command: &str| {
+        format!(r#"prefix_rule(pattern = ["git", "fence", "{command}"], decision = "allow")"#)
+    };
+    SAFE_COMMANDS.map(rule).into()
+}
+
+fn edit_rules(_: &str, undo: bool) -> anyhow::Result<String> {
+    whole_file(prefix_rules().join("\n") + "\n", undo)
+}
+
+fn parse(text: &str) -> anyhow::Result<DocumentMut> {
+    // Not the parser's full report, which quotes a line of a file that may hold keys.
+    text.parse().map_err(|error: toml_edit::TomlError| anyhow::anyhow!("{}", error.message()))
+}
+
+/// The table at `keys`, which is made if need be.
+fn table<'a>(file: &'a mut DocumentMut, keys: &[&str]) -> anyhow::Result<&'a mut dyn TableLike> {
+    let mut table: &mut dyn TableLike = file.as_table_mut();
+    for key in keys {
+        let mut implicit = Table::new();
+        implicit.set_implicit(true);
+        let inner = table.entry(key).or_insert(Item::Table(implicit)).as_table_like_mut();
+        table = inner.with_context(|| format!("`{key}` must be a table"))?;
+    }
+    Ok(table)
+}
+
+/// The parser's own line ends and lack of a byte-order mark are no reason to rewrite a file.
+fn text_if_changed(text: &str, file: &DocumentMut) -> anyhow::Result<String> {
+    let after = file.to_string();
+    Ok(if after == parse(text)?.to_string() { text.to_owned() } else { after })
+}
+
+fn edit_mcp_toml(text: &str, undo: bool) -> anyhow::Result<String> {
+    let mut file = parse(text)?;
+    if undo {
+        table(&mut file, &["mcp_servers"])?.remove(MCP_NAME);
+        return text_if_changed(text, &file);
+    }
+    let server = table(&mut file, &["mcp_servers", MCP_NAME])?;
+    if server.is_empty() {
+        server.insert("command", PROGRAM.into());
+        server.insert("args", toml_edit::value(Array::from_iter(["mcp"])));
+    }
+    let variables = server.entry("env_vars").or_insert(toml_edit::value(Array::new()));
+    let variables = variables.as_array_mut().context("`env_vars` must be a list")?;
+    for name in MCP_VARIABLES {
+        if !variables.iter().any(|other| other.as_str() == Some(name)) {
+            variables.push(name);
+        }
+    }
+    text_if_changed(text, &file)
+}
+
+/// There is nothing to undo, since they go with the server's own table.
+fn edit_approvals(text: &str, undo: bool) -> anyhow::Result<String> {
+    let mut file = parse(text)?;
+    if !undo {
+        for tool in SAFE_TOOLS {
+            table(&mut file, &["mcp_servers", MCP_NAME, "tools", tool])?
+                .insert("approval_mode", APPROVE.into());
+        }
+    }
+    text_if_changed(text, &file)
+}

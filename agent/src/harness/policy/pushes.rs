@@ -1,0 +1,131 @@
+//! Where does a shell command push, and does it force?
+
+use std::path::{Path, PathBuf};
+
+use fence_common::limits::SHELL_DEPTH;
+
+use super::shell::{self, GitCommand};
+use crate::git::WorkTree;
+
+/// An alias cannot hide a built-in command, so for the usual ones git need not be asked.
+const NOT_ALIASES: &str = "add am apply bisect blame branch cat-file check-ignore checkout \
+    cherry-pick clean clone commit config describe diff fence fetch for-each-ref grep init log \
+    ls-files ls-remote ls-tree merge merge-base mv pull rebase reflog remote reset restore \
+    rev-list rev-parse revert rm shortlog show show-ref stash status submodule switch \
+    symbolic-ref tag worktree";
+
+#[derive(Debug, Default)]
+pub struct Push {
+    pub folder: PathBuf,
+    pub is_forced: bool,
+    /// The remote, if it is named, and then the refspecs.
+    pub operands: Vec<String>,
+    /// It presents a token, or `git fence run` gives it one.
+    pub has_token: bool,
+}
+
+/// A dry run is no push.
+pub fn among(commands: &[GitCommand], cwd: &Path) -> Vec<Push> {
+    commands.iter().flat_map(|git| of_git(git, cwd, 0)).collect()
+}
+
+fn of_git(git: &GitCommand, cwd: &Path, depth: usize) -> Vec<Push> {
+    if depth > SHELL_DEPTH || NOT_ALIASES.split(' ').any(|name| name == git.subcommand) {
+        return Vec::new();
+    }
+    let folder = cwd.join(&git.folder);
+    let config = config_of(git, &folder);
+    if git.subcommand == "subtree" && git.arguments.iter().any(|word| word == "push") {
+        // What it sends is no branch of ours, so only a force matters.
+        return read_push(git, folder, &config).into_iter().filter(|push| push.is_forced).collect();
+    }
+    if matches!(git.subcommand.as_str(), "push" | "send-pack") {
+        return read_push(git, folder, &config).into_iter().collect();
+    }
+    let alias = format!("alias.{}", git.subcommand.to_lowercase());
+    let Some((_, expansion)) = config.iter().rfind(|(key, _)| *key == alias) else {
+        return Vec::new();
+    };
+    let start = expansion.strip_prefix('!').map_or(format!("git {expansion}"), str::to_owned);
+    let rest = shlex::try_join(git.arguments.iter().map(String::as_str)).unwrap_or_default();
+    let inherit = |inner: GitCommand| GitCommand {
+        settings: [git.settings.clone(), inner.settings].concat(),
+        is_supervised: git.is_supervised || inner.is_supervised,
+        ..inner
+    };
+    let commands = shell::effects(&format!("{start} {rest}")).git.into_iter().map(inherit);
+    commands.flat_map(|inner| of_git(&inner, &folder, depth + 1)).collect()
+}
+
+/// The settings that can hide a push or force one, with their keys in lower case.
+fn config_of(git: &GitCommand, folder: &Path) -> Vec<(String, String)> {
+    let tree = WorkTree { top: folder.to_owned(), git_dir: folder.to_owned() };
+    let listed = tree.lookup(&[
+        "config",
+        "--null",
+        "--get-regexp",
+        r"^(alias\.|remote\..*\.(mirror|push)$)",
+    ]);
+    // Where git cannot read its settings, the command cannot push either.
+    let listed = listed.ok().flatten().unwrap_or_default();
+    let entry = |text: &str, separator: char| {
+        let (key, value) = text.split_once(separator).unwrap_or((text, "true"));
+        (key.to_lowercase(), value.to_owned())
+    };
+    let configured = listed.split('\0').map(|text| entry(text, '\n'));
+    configured.chain(git.settings.iter().map(|text| entry(text, '='))).collect()
+}
+
+fn read_push(git: &GitCommand, folder: PathBuf, config: &[(String, String)]) -> Option<Push> {
+    let mut push = Push { folder, has_token: git.is_supervised, ..Push::default() };
+    let (mut words, mut is_dry_run) = (git.arguments.iter(), false);
+    let mut has_force_flag = false;
+    while let Some(word) = words.next() {
+        if word == "--" {
+            push.operands.extend(words.by_ref().cloned());
+        } else if let Some(long) = word.strip_prefix("--") {
+            // Git takes any prefix of an option's name.
+            let name = long.split('=').next().unwrap_or_default();
+            let is = |full: &str, shortest: usize| name.len() >= shortest && full.starts_with(name);
+            if name == "force" || name == "no-force" {
+                has_force_flag = name == "force";
+            } else if is("force-with-lease", 3) || is("mirror", 1) {
+                push.is_forced = true;
+            } else if is("dry-run", 2) || name == "help" {
+                is_dry_run = true;
+            } else if is("no-dry-run", 5) {
+                is_dry_run = false;
+            } else if matches!(
+                long,
+                "push-option" | "repo" | "receive-pack" | "exec" | "recurse-submodules"
+            ) {
+                words.next();
+            }
+        } else if let Some(cluster) = word.strip_prefix('-') {
+            // What follows an `o` is its value.
+            let (flags, value) = cluster.split_once('o').unzip();
+            has_force_flag |= flags.unwrap_or(cluster).contains('f');
+            is_dry_run |= flags.unwrap_or(cluster).contains('n');
+            if value == Some("") {
+                words.next();
+            }
+        } else {
+            push.operands.push(word.clone());
+        }
+    }
+    let remote = push.operands.first().map_or("origin".into(), |name| name.to_lowercase());
+    let forces = |(key, value): &(String, String)| match key
+        .strip_prefix("remote.")
+        .and_then(|key| key.rsplit_once('.'))
+    {
+        Some((name, "mirror")) => {
+            name == remote && !matches!(value.as_str(), "false" | "no" | "off" | "0")
+        }
+        Some((name, "push")) => name == remote && value.starts_with('+'),
+        _ => false,
+    };
+    push.is_forced |= push.operands.iter().any(|refspec| refspec.starts_with('+'));
+    push.is_forced |= has_force_flag || config.iter().any(forces);
+    push.has_token |= git.arguments.iter().any(|word| word.contains("fence="));
+    if is_dry_run { None } else { Some(push) }
+}
