@@ -1,6 +1,7 @@
 //! Every benchmark, each beside its baseline in the same run. Start it with `tests/bench`.
 
 mod agents;
+mod client;
 mod load;
 mod pushes;
 mod report;
@@ -22,6 +23,9 @@ const ALL: &[(&str, Benchmark)] = &[
     ("crowd", servers::crowded_scope),
     ("waiters", servers::waiters),
     ("memory", servers::memory),
+    ("connections", client::connections),
+    ("lock-files", client::lock_files),
+    ("growth", client::growth),
     ("harness", agents::harness),
     ("run", agents::run),
     ("migrations", agents::migrations),
