@@ -206,8 +206,8 @@ pub const GIT_SILENCE: Duration = Duration::from_secs(60);
 pub const PRE_PUSH_SILENCE: Duration = Duration::from_secs(900);
 /// How long it is remembered that a remote takes no push options.
 pub const NO_OPTIONS_KEPT: Duration = Duration::from_secs(3600);
-/// How often a push is judged and sent, if the remote keeps moving in between.
-pub const PUSH_TRIES: usize = 4;
+/// How often a push is judged, if the remote keeps moving or turns out to guard more.
+pub const PUSH_TRIES: usize = 6;
 /// How long a push that acquires by itself waits for another holder.
 pub const PUSH_WAIT: Duration = Duration::from_secs(5);
 /// How often a git command is tried while another has one of its files locked.
