@@ -1,12 +1,11 @@
 # shellcheck shell=sh
-# Builds the programs of the last release, for the upgrade test. It is sourced from the project's
+# Builds the programs of a release, for the upgrade test. It is sourced from the project's
 # top folder, after tests/provide.sh.
 
-# tests/e2e/upgrade.rs names the same commit.
-released_commit=d37e363
-
+# usage: build_released COMMIT
 # Leaves the three programs in $FENCE_TEST_TOOLS/released-COMMIT, unless they are there already.
 build_released() {
+    released_commit=$1
     released=$FENCE_TEST_TOOLS/released-$released_commit
     [ ! -d "$released" ] || return 0
     git cat-file -e "$released_commit^{commit}" 2>/dev/null ||

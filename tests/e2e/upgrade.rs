@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use Age::{New, Old};
+use Age::{Last, New, Old};
 use fence_common::client::{Client, Options};
 use fence_common::{Code, Token, wire};
 use fence_tests::agent::{Agent, Team};
@@ -13,19 +13,24 @@ use fence_tests::redis::Redis;
 use fence_tests::sandbox::tool;
 use fence_tests::{Grant, Issuer, Remote, Run, Sandbox, Value, json, program};
 
-const RELEASED: &str = "released-d37e363";
+use crate::agent::scene::{RULES, Scene};
+
 const BRANCH: &str = "feat/billing-schema";
 
 #[derive(Clone, Copy)]
 enum Age {
+    /// The first release.
     Old,
+    /// The latest release, whose hook reads a rules file.
+    Last,
     New,
 }
 
 impl Age {
     fn program(self, name: &str) -> PathBuf {
         let path = match self {
-            Old => tool(RELEASED).join(name),
+            Old => tool("released-d37e363").join(name),
+            Last => tool("released-a0c133c").join(name),
             New => program(name),
         };
         assert!(path.exists(), "{} is missing: tests/run --all builds it", path.display());
@@ -139,6 +144,35 @@ fn the_new_hook_works_with_an_old_git_fence_and_an_old_issuer() {
 #[ignore = "slow to set up: tests/run --all runs it"]
 fn the_new_git_fence_works_with_an_old_hook_and_an_old_issuer() {
     Fleet { hook: Old, issuer: Old, git_fence: New }.plays_the_incident();
+}
+
+#[test]
+#[ignore = "slow to set up: tests/run --all runs it"]
+fn the_new_git_fence_and_the_last_release_work_together() {
+    Fleet { hook: Last, issuer: Last, git_fence: New }.plays_the_incident();
+    Fleet { hook: New, issuer: New, git_fence: Last }.plays_the_incident();
+}
+
+#[test]
+#[ignore = "slow to set up: tests/run --all runs it"]
+fn the_last_hook_lets_honest_rewrites_pass_and_no_others() {
+    let scene = Scene::new(&format!("version = 1\n{RULES}"), false);
+    let Team { remote, issuer, .. } = &scene.team;
+    let mut install = remote.sandbox.command(Last.program("fence-hook"));
+    install.args(["install", "--bare", "shop.git", "--issuer", &issuer.url]);
+    install.args(["--repo-rules", "--exempt-user", "person"]).run().ok();
+
+    scene.a_lands("put db/0042_a.sql A; git fence push --acquire", "a");
+    scene.a_lands("echo more >>db/0042_a.sql; git commit -qa --amend --no-edit; send db", "a");
+
+    scene.b("put one B; put two B; send").ok();
+    scene.a_lands("on b b; git reset -q --soft HEAD~2; git commit -qm Squashed; send", "b");
+    scene.a_gets("git reset -q --hard HEAD~; put other A; send", "FENCED");
+
+    scene.a_lands("on main; put list A; send main", "main");
+    scene.a_lands("git commit -q --amend -m Reworded; send main", "main");
+    let edit = "echo more >>db/0041_start.sql; git commit -qa --amend --no-edit";
+    scene.a_gets(&format!("{edit}; git fence push --acquire"), "BEHIND");
 }
 
 #[test]
