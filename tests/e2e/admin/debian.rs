@@ -42,7 +42,7 @@ fn the_listen_address_redis_and_the_issuer_are_found_by_name() {
     });
 
     let script = format!(
-        "export FENCE_ISSUER=http://servers.test:{port} FENCE_KEY_FILE=/work/agent.key
+        "export FENCE_ISSUER=http://servers.test:{port} FENCE_KEY_FILE=$PWD/agent.key
          git init -q --bare shop.git
          git-fence/install.sh --bare shop.git --issuer $FENCE_ISSUER --issuer-key-file hook.key
          git clone -q shop.git a; cd a; git commit -q --allow-empty -m first
