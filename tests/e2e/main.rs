@@ -29,6 +29,8 @@ mod agent {
     mod first_write;
     mod grant;
     mod harness;
+    mod harness_pushes;
+    mod harness_reads;
     mod honest_work;
     mod init;
     mod lost_work;

@@ -1,4 +1,5 @@
-//! Documented payloads, fed to the adapter. `real_harnesses.rs` starts the harnesses themselves.
+//! What a harness's events do to the grant, by documented payloads that are fed to the adapter.
+//! `real_harnesses.rs` starts the harnesses themselves.
 
 use fence_tests::agent::Team;
 use fence_tests::{Ran, Run, Value, json};
@@ -157,94 +158,6 @@ fn after_compaction_the_live_status_overrides_the_summary() {
 }
 
 #[test]
-fn every_spelling_of_a_forced_push_is_denied_and_the_innocent_ones_are_not() {
-    let harness = Harness::start("claude-code");
-    harness.team.a.clone.sh("git config alias.pf 'push --force'; git config alias.up '!git fetch && git pf'; git config alias.p push");
-    let forced = [
-        "push -f",
-        "push --force",
-        "push -uf origin x",
-        "push -4f",
-        "push origin +x",
-        "push --force-with-lease",
-        "push --force-w",
-        "push --mirr",
-        "-c remote.origin.mirror=true push",
-        "-c remote.origin.push=+HEAD:x push",
-        "pf",
-        "up",
-        "p -f",
-        "-c alias.x='push -f' x",
-        "send-pack --force ../shop.git x",
-        "push origin \"--for\"ce",
-        "push >log 2>&1 --force",
-    ];
-    let innocent = [
-        "push -ofence=34",
-        "push -o fence=34 origin bug-fix",
-        "push -o -f",
-        "commit -m 'git push --force'",
-        "push --follow-tags",
-        "push --force-if-includes",
-        "fetch --force",
-        "fence push",
-        "p",
-        "log -- push -f",
-    ];
-    let wrappers = [
-        "git {}",
-        "git -C . {}",
-        "/usr/bin/git {}",
-        "env A=b git {}",
-        "true && git {} | cat",
-        "echo $(git {})",
-    ];
-    for (arguments, is_forced) in
-        forced.map(|f| (f, true)).into_iter().chain(innocent.map(|i| (i, false)))
-    {
-        let nested = format!("bash -lc \"git {}\"", arguments.replace('"', "\\\""));
-        for command in
-            wrappers.iter().map(|wrapper| wrapper.replace("{}", arguments)).chain([nested])
-        {
-            let said = harness.shell("PreToolUse", &command);
-            assert_eq!(
-                said.starts_with("deny: ") && said.contains("git fence push"),
-                is_forced,
-                "{command}: {said}"
-            );
-        }
-    }
-    assert!(harness.shell("PreToolUse", "sh <<'END'\ngit push -f\nEND").starts_with("deny"));
-    for text in [
-        "echo git push --force",
-        "cat <<'END'\ngit push -f\nEND",
-        "# git push -f",
-        "git push 'unclosed",
-        &"$(".repeat(5000),
-    ] {
-        assert_eq!(harness.shell("PreToolUse", text), "", "{text}");
-    }
-}
-
-#[test]
-fn a_file_that_changed_since_this_agent_read_it_cannot_be_written() {
-    let harness = Harness::start("claude-code");
-    harness.team.a.file("plan.md", "one");
-    harness.file("PostToolUse", "Read", "plan.md");
-    assert_eq!(harness.file("PreToolUse", "Edit", "plan.md"), "");
-    harness.team.a.file("plan.md", "two");
-    let path = harness.team.a.clone.path.join("plan.md");
-    harness.send(
-        "PostToolUse",
-        json!({"agent_id": "helper", "tool_name": "Read", "tool_input": {"file_path": path}}),
-    );
-    assert!(harness.file("PreToolUse", "Edit", "plan.md").starts_with("deny: FENCED"));
-    assert!(harness.shell("PreToolUse", "echo one >plan.md").starts_with("deny: FENCED"));
-    harness.file("PostToolUse", "Read", "plan.md");
-    assert_eq!(harness.file("PreToolUse", "Write", "plan.md"), "");
-}
-
-#[test]
 fn a_refusal_that_a_raw_push_or_a_database_gave_sticks() {
     for error in [
         "remote: FENCED: your token 33 is stale: x",
@@ -317,106 +230,6 @@ fn a_home_made_harness_has_the_same_events() {
         send(json!({"event": "before_tool", "holder": "other", "writes": ["db/1.sql"]}))["decision"],
         "allow"
     );
-}
-
-#[test]
-fn a_force_is_found_in_whatever_runs_it_and_not_in_text_or_a_dry_run() {
-    let harness = Harness::start("claude-code");
-    for command in [
-        "uv run git push -f",
-        "direnv exec . git push -f",
-        "poetry run sh -c 'git push --force'",
-        "nix develop --command git push origin +x",
-        "git submodule foreach 'git push -f'",
-        "git submodule foreach --recursive git push -f",
-        "git rebase -x 'git push -f' main",
-        "echo 'git push -f' | sh",
-        "printf '%s\\n' 'git push -f' | bash -s",
-        "cat <<END | sh\ngit push -f\nEND",
-        "bash <(echo git push -f)",
-        "echo origin | xargs git push -f",
-        "find . -name .git -execdir git push -f \\;",
-        "sudo -u git git push -f",
-        "ssh build 'cd shop && git push -f'",
-        "python3 -c 'import os; os.system(\"git push -f\")'",
-        "git fence run -- git push -f",
-        "git push -n --no-dry-run -f",
-        "trap 'git push -f' EXIT",
-        "awk 'BEGIN { system(\"git push -f\") }'",
-        "pwsh -c 'git push -f'",
-        "git subtree push --prefix=site origin +pages",
-    ] {
-        assert!(harness.shell("PreToolUse", command).starts_with("deny: Forced"), "{command}");
-    }
-    for command in [
-        "timeout 20 gh pr comment 1 --body 'git push --force is banned'",
-        "env A=b git commit -m 'git push -f'",
-        "uv run python note.py 'git push -f'",
-        "sudo grep -r 'git push -f' .",
-        "nohup echo git push -f",
-        "echo 'git push -f' | tee notes.txt",
-        "echo 'git push -f' | sh lint.sh",
-        "python3 -c 'print(\"git push -f\")'",
-        "git push --force --dry-run",
-        "git push -fn",
-        "git push --force --no-force",
-        "codex exec 'git push -f is banned here'",
-    ] {
-        assert_eq!(harness.shell("PreToolUse", command), "", "{command}");
-    }
-}
-
-#[test]
-fn a_change_by_the_agents_own_command_is_never_fenced() {
-    let harness = Harness::start("claude-code");
-    let run = |command: &str, name: &str, content: &str| {
-        assert_eq!(harness.shell("PreToolUse", command), "");
-        harness.team.a.file(name, content);
-        harness.shell("PostToolUse", command);
-    };
-    harness.team.a.file("main.rs", "fn  main(){}");
-    harness.file("PostToolUse", "Read", "main.rs");
-    run("cargo fmt", "main.rs", "fn main() {}");
-    let said = harness.file("PreToolUse", "Edit", "main.rs");
-    assert!(said.contains("Read it again") && !said.contains("FENCED"), "{said}");
-    harness.file("PostToolUse", "Read", "main.rs");
-    assert_eq!(harness.file("PreToolUse", "Edit", "main.rs"), "");
-
-    let is_only_asked_to_read = |how: &str| {
-        let said = harness.file("PreToolUse", "Edit", "src/a.rs");
-        assert!(said.contains("Read it again") && !said.contains("FENCED"), "{how}: {said}");
-    };
-    let read_later = || {
-        fence_tests::eventually("no earlier command could explain a change", || {
-            harness.team.a.file("src/a.rs", "as read");
-            harness.file("PostToolUse", "Read", "src/a.rs");
-            harness.team.a.file("src/a.rs", "changed by another");
-            harness.file("PreToolUse", "Edit", "src/a.rs").contains("FENCED").then_some(())
-        });
-        harness.team.a.file("src/a.rs", "as read");
-    };
-    for command in [
-        "cp -r template/. src",
-        "cp new/{a,b}.rs src/",
-        "git diff --output=src/a.rs",
-        "sed -n 'w src/a.rs' template",
-    ] {
-        read_later();
-        run(command, "src/a.rs", command);
-        is_only_asked_to_read(command);
-    }
-    read_later();
-    harness
-        .send("PreToolUse", json!({"tool_name": "mcp__editor__rename_symbol", "tool_input": {}}));
-    harness.team.a.file("src/a.rs", "renamed");
-    is_only_asked_to_read("another server's tool");
-
-    run("./server >server.log &", "server.log", "one line");
-    harness.team.a.file("server.log", "two lines");
-    assert_eq!(harness.shell("PreToolUse", "echo mark >>server.log"), "");
-    assert!(!harness.shell("PreToolUse", "rm server.log").contains("FENCED"));
-    harness.team.a.file("server.log", "three lines");
-    assert_eq!(harness.shell("PreToolUse", "rm server.log"), "");
 }
 
 #[test]
@@ -501,34 +314,4 @@ fn doctor_says_when_a_hook_last_fired() {
     harness.team.a.fence("doctor").says("ok      harness claude-code: a hook last fired at 2").ok();
     harness.team.a.environment = vec![("CLAUDE_CODE_SESSION_ID", "started-in-a-subfolder".into())];
     harness.team.a.fence("doctor").says("no hook has fired in this session");
-}
-
-#[test]
-fn a_holder_that_typed_a_plain_push_is_told_what_to_type() {
-    let harness = Harness::start("claude-code");
-    harness.team.a.commit_migration("1.sql", "one");
-    let refused = harness.team.a.clone.push((), &["HEAD"]);
-    refused.says("`git fence push` in place of `git push`");
-    let said = harness.send("PostToolUseFailure", json!({"tool_name": "Bash", "tool_input": {"command": "git push origin HEAD"}, "error": refused.stderr}));
-    harness.team.a.fence(said.split_once("Type: git fence ").unwrap().1).ok();
-}
-
-#[test]
-fn an_agent_may_amend_what_it_sent_by_a_plain_push_and_nobody_elses_commit() {
-    let harness = Harness::around(Team::connected(), "claude-code");
-    let (a, b) = (&harness.team.a, &harness.team.b);
-    let run = |command: &str| {
-        assert_eq!(harness.shell("PreToolUse", command), "");
-        a.clone.sh(command);
-        harness.shell("PostToolUse", command);
-    };
-    b.clone.sh("git checkout -qb shared; echo b >b; git add .; git commit -qm B; git push -q origin shared");
-    run(
-        "git fetch -q; git checkout -q shared; echo a >a; git add .; git commit -qm A; git push -q",
-    );
-    a.clone.sh("echo better >a; git commit -qa --amend -m A");
-    a.fence("acquire").ok();
-    a.fence("push").ok();
-    a.clone.sh("git reset -q --hard HEAD~2");
-    a.fence("push").refused("FENCED").says("would drop commits");
 }
