@@ -171,7 +171,8 @@ impl<'a> Journal<'a> {
         let (branches, repository) = (self.branches, self.branches.repository);
         let (made, authorship) =
             (repository.commit(commit)?, repository.objects()?.authorship(commit)?);
-        let may_be_a_twin = self.entries[place].1 == Step::Replayed || authorship.time != made.time;
+        let is_replayed = self.entries[place].1 == Step::Replayed;
+        let may_be_a_twin = is_replayed || authorship.time != made.time;
         let (mut sources, mut others): (Vec<ObjectId>, Vec<ObjectId>) = Default::default();
         if let Some(&(previous, _)) = self.entries[..place].last()
             && repository.commit(previous)?.parents == made.parents
@@ -180,7 +181,11 @@ impl<'a> Journal<'a> {
         }
         for earlier in self.known()?.iter().filter(|it| it.since < place && it.time <= made.time) {
             let is_a_twin = may_be_a_twin && earlier.authorship == authorship;
-            if (is_a_twin || earlier.is_open) && !branches.is_in(vec![commit], earlier.commit)? {
+            // A replay copies its twin even where that is in its history, as after a revert.
+            if (is_a_twin && is_replayed)
+                || ((is_a_twin || earlier.is_open)
+                    && !branches.is_in(vec![commit], earlier.commit)?)
+            {
                 if is_a_twin { &mut sources } else { &mut others }.push(earlier.commit);
             }
         }

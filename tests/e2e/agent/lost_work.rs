@@ -138,6 +138,23 @@ fn a_revert_on_the_trunk_is_shown_to_the_branch_that_would_bring_the_change_back
 }
 
 #[test]
+fn a_revert_is_shown_to_whoever_picks_the_reverted_commit_again() {
+    let revert = "change a.lock v2 v1; git push -q origin HEAD";
+    let cases =
+        [(format!("on a a; {revert}"), "on a a"), (format!("on main a; {revert}"), "on again")];
+    for (reverted, start_again) in cases {
+        for scene in everywhere(2) {
+            let v2 = scene.a("change a.lock 5 v1; change a.lock v1 v2; git fence push >/dev/null; git rev-parse HEAD").ok();
+            scene.person(&reverted);
+            let replay = format!("{start_again}; git cherry-pick {v2}; git fence push");
+            let shown = scene.a_is_refused(&replay, "BEHIND");
+            scene.team.a.confirm(shown.says("-v2").says("+v1")).ok();
+            scene.a("git fence push").ok();
+        }
+    }
+}
+
+#[test]
 fn a_draft_that_the_trunk_has_gone_past_is_nobodys_rival() {
     for (file, tidy) in
         [("chain/head", "git push -q origin :two"), ("chain/head", "true"), ("a.lock", "true")]
