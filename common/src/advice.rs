@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Resource;
-use crate::limits::RESOURCES_UNFOLDED;
+use crate::limits::{RESOURCES_UNFOLDED, SEGMENTS_PER_GRANT};
 use crate::text::printable;
 
 /// `name` as one word of a shell command. A message cannot hold a control character or a byte that
@@ -30,13 +30,19 @@ pub fn pathspec(path: &[u8]) -> String {
     shell_word(&[start, path].concat())
 }
 
-/// Resources that cover all of `wanted`. Where those are many, paths give way to the folders that
-/// they share, deepest first. Refs never do, since their folder is everybody's.
+/// The size of a request, as [`SEGMENTS_PER_GRANT`] limits it.
+pub fn segments<'a>(names: impl IntoIterator<Item = &'a Resource>) -> usize {
+    names.into_iter().map(|name| name.lineage().count()).sum()
+}
+
+/// Resources that cover all of `wanted`. Where those are many, or too long for one grant, paths give
+/// way to their folders, deepest first. Refs never do, since their folder is everybody's.
 pub fn folded(wanted: Vec<Resource>) -> Vec<Resource> {
-    if wanted.len() <= RESOURCES_UNFOLDED {
+    if wanted.len() <= RESOURCES_UNFOLDED && segments(&wanted) <= SEGMENTS_PER_GRANT {
         return wanted;
     }
     let mut names: BTreeSet<Resource> = wanted.into_iter().collect();
+    let mut size = segments(&names);
     let deepest = names.iter().map(|name| name.lineage().count()).max().unwrap_or(0);
     for depth in (0..deepest).rev() {
         let mut folders: BTreeMap<Resource, Vec<Resource>> = BTreeMap::new();
@@ -49,7 +55,8 @@ pub fn folded(wanted: Vec<Resource>) -> Vec<Resource> {
             }
         }
         for (folder, inside) in folders {
-            if inside.len() > 1 && names.len() > RESOURCES_UNFOLDED {
+            if (inside.len() > 1 && names.len() > RESOURCES_UNFOLDED) || size > SEGMENTS_PER_GRANT {
+                size -= segments(&inside) - segments([&folder]);
                 inside.iter().for_each(|path| _ = names.remove(path));
                 names.insert(folder);
             }

@@ -8,9 +8,9 @@ use std::fs::File;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use fence_common::advice::folded;
+use fence_common::advice::{folded, segments};
 use fence_common::client::Client;
-use fence_common::limits::TTL_DEFAULT_MS;
+use fence_common::limits::{SEGMENTS_PER_GRANT, TTL_DEFAULT_MS};
 use fence_common::time::{millis, spoken};
 use fence_common::wire::{Acquire, Grant};
 use fence_common::{Code, Refusal, RequestId, Resource, Timestamp};
@@ -56,9 +56,16 @@ impl Session {
             self.release(lost, None, false)?;
         }
         resources.extend(held.iter().flat_map(|held| held.resources.clone()));
+        let resources = folded(resources);
+        if segments(&resources) > SEGMENTS_PER_GRANT {
+            let problem = format!("a grant holds at most {SEGMENTS_PER_GRANT} segments of names");
+            bail!(Refusal::invalid("resources", problem).with_remedy(
+                "Push the work in several parts, each with fewer folders or refs, and release after each."
+            ));
+        }
         let request = Acquire {
             scope,
-            resources: folded(resources),
+            resources,
             holder: self.holder.clone(),
             ttl_ms: ttl_ms.or(held.map(|held| held.ttl_ms)),
             wait_ms: None,

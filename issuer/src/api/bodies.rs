@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use fence_common::advice::segments;
 use fence_common::limits::{
     REASON_BYTES, RESOURCES_PER_GRANT, SEGMENTS_PER_GRANT, TTL_DEFAULT_MS, TTL_MAX_MS, TTL_MIN_MS,
     WAIT_MAX_MS, WRITES_PER_CHECK,
@@ -86,9 +87,7 @@ fn resource_set(mut resources: Vec<Resource>) -> Result<Vec<Resource>, Refusal> 
             format!("give 1 to {RESOURCES_PER_GRANT}; one resource covers every name beneath it");
         return Err(Refusal::invalid("resources", problem));
     }
-    if resources.iter().map(|resource| resource.lineage().count()).sum::<usize>()
-        > SEGMENTS_PER_GRANT
-    {
+    if segments(&resources) > SEGMENTS_PER_GRANT {
         return Err(Refusal::invalid(
             "resources",
             format!("the limit is {SEGMENTS_PER_GRANT} segments in all"),

@@ -118,6 +118,23 @@ fn one_change_of_many_files_takes_one_confirmation() {
 }
 
 #[test]
+fn a_push_of_many_paths_with_no_folder_in_common_lands_or_is_told_how_to() {
+    let write = |numbers: &str, inside: &str| {
+        format!(
+            "for n in $(seq {numbers}); do mkdir -p p$n/{inside}; echo A >p$n/{inside}/a.lock; done
+             git add .; git commit -qm Many"
+        )
+    };
+    for scene in everywhere(2) {
+        scene.a_lands(&format!("{}; git fence push", write("600", "web")), "a");
+        scene.a_lands(&format!("{}; git fence push", write("40", &["d"; 30].join("/"))), "a");
+        scene.a(&format!("{}; {}", write("1 600", "app"), write("601 1200", "app"))).ok();
+        scene.a_is_refused("git fence push", "INVALID").says("in several parts");
+        scene.a_lands("git fence push origin HEAD~:a; git fence push", "a");
+    }
+}
+
+#[test]
 fn the_branches_of_dependency_bots_are_never_rivals() {
     for has_a_hook in [false, true] {
         let scene = Scene::new("version = 2", has_a_hook);
