@@ -171,6 +171,20 @@ pub const OBJECT_BYTES: usize = 32 * MIB;
 pub const TREE_DEPTH: usize = 256;
 /// Tree entries compared for one ref.
 pub const TREE_ENTRIES: usize = 2_000_000;
+/// The files and folders in one sequence of migrations.
+pub const MIGRATION_FILES: usize = 200_000;
+/// The largest migration, journal or snapshot that Sound reads. A larger one gives a warning.
+pub const MIGRATION_SOURCE_BYTES: usize = 8 * MIB;
+/// How deep in brackets a Python value is read.
+pub const PYTHON_NESTING: usize = 16;
+/// How many tokens of one Python statement are read.
+pub const PYTHON_STATEMENT_TOKENS: usize = 100_000;
+/// How many of a trunk's commits are searched for a reverted number, or for when a migration came.
+pub const LOOKBACK_COMMITS: usize = 1000;
+/// That search for a reverted number ends at this many changes of the folder.
+pub const LOOKBACK_CHANGES: usize = 50;
+/// For how many of the migrations that one update renumbers it is asked whether they came late.
+pub const MENDED_MIGRATIONS: usize = 20;
 /// A refusal lists this many faults, and counts the rest.
 pub const FAULTS_SHOWN: usize = 1000;
 /// Resources that one line of the decision log names.

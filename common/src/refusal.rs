@@ -176,6 +176,14 @@ impl Refusal {
         self
     }
 
+    /// Its cause, its details and its remedy, without its code. This is for a warning, which no program
+    /// should take for a refusal.
+    pub fn in_one_line(&self) -> String {
+        let cause = format!("{}.", self.cause.trim_end_matches('.'));
+        let parts = [&cause].into_iter().chain(&self.details).chain(&self.remedy);
+        printable(&Vec::from_iter(parts.map(String::as_str)).join(" ")).into_owned()
+    }
+
     /// Sets all the facts, in place of any earlier ones.
     #[must_use]
     pub fn with_facts(mut self, facts: Facts) -> Self {

@@ -160,6 +160,12 @@ impl<'r> Branches<'r> {
         Ok(commit.is_some_and(|commit| commit.time >= self.idle_before))
     }
 
+    /// Whether a branch of this name can be open: it is no trunk, and `never-rivals` does not name it.
+    pub(crate) fn may_be_a_rival(&self, name: &Resource) -> bool {
+        let (_, short) = split_namespace(name);
+        !self.is_trunk(name) && !self.rules.never_rivals.iter().any(|glob| glob.matches(&short))
+    }
+
     /// The branches that may be open: their tips are recent, and are not known to be in a trunk.
     pub fn active(&self) -> anyhow::Result<&[Branch]> {
         if let Some(active) = self.active.get() {
@@ -168,8 +174,7 @@ impl<'r> Branches<'r> {
         let mut history = Ancestry::of(tips(&self.trunks));
         let mut active: Vec<Branch> = Vec::new();
         for branch in self.others()? {
-            let (_, name) = split_namespace(&branch.name);
-            if !self.rules.never_rivals.iter().any(|glob| glob.matches(&name))
+            if self.may_be_a_rival(&branch.name)
                 && self.is_recent(branch.tip)?
                 && !self.repository.is_surely_in(&mut history, branch.tip)?
             {
@@ -177,6 +182,16 @@ impl<'r> Branches<'r> {
             }
         }
         Ok(self.active.get_or_init(|| active))
+    }
+
+    /// The same, once a push has moved branches to `incoming`.
+    pub(crate) fn active_after<'b>(
+        &'b self,
+        incoming: &'b [Branch],
+    ) -> anyhow::Result<Vec<&'b Branch>> {
+        let moving: BTreeSet<&Resource> = incoming.iter().map(|branch| &branch.name).collect();
+        let staying = self.active()?.iter().filter(|branch| !moving.contains(&branch.name));
+        Ok(staying.chain(incoming).collect())
     }
 
     /// The merge bases of `commit` with `tips`. The walk from those tips is kept for the next call.

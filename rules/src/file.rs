@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
+use crate::migrations::Rule;
 use crate::patterns::{Age, PathPattern, RefGlob};
 use crate::repo::Repository;
 use crate::rules::Rules;
@@ -39,6 +40,8 @@ struct File {
     guard_history: bool,
     idle_after: Option<Age>,
     never_rivals: Option<Spanned<Vec<RefGlob>>>,
+    #[serde(default)]
+    migrations: Vec<Spanned<Rule>>,
 }
 
 /// What a commit has for a rules file.
@@ -107,6 +110,20 @@ pub fn parse(content: &[u8]) -> Result<Rules, String> {
         let place = place_in(path, text, list.span().start);
         return Err(format!("{place}: `never-rivals` needs `version = 2`"));
     }
+    let mut patterns: usize = 0;
+    for rule in &file.migrations {
+        patterns += rule.get_ref().patterns().len();
+        let mistake = match file.version {
+            Some(1) => Some("`[[migrations]]` needs `version = 2`".into()),
+            _ if patterns > GUARDED_PATHS => {
+                Some(format!("at most {GUARDED_PATHS} paths can be guarded"))
+            }
+            _ => rule.get_ref().mistake(),
+        };
+        if let Some(mistake) = mistake {
+            return Err(format!("{}: {mistake}", place_in(path, text, rule.span().start)));
+        }
+    }
     require_few_paths([&file.guard_path, &file.guard_numbers, &file.guard_serial])
         .map_err(|(offset, problem)| format!("{}: {problem}", place_in(path, text, offset)))?;
     let paths = |list: PathList| list.map(Spanned::into_inner).unwrap_or_default();
@@ -119,6 +136,7 @@ pub fn parse(content: &[u8]) -> Result<Rules, String> {
         guard_history: file.guard_history,
         idle_after: file.idle_after,
         never_rivals: file.never_rivals.map(Spanned::into_inner).unwrap_or_default(),
+        migrations: file.migrations.into_iter().map(Spanned::into_inner).collect(),
         is_version_2: file.version == Some(2),
     })
 }
@@ -175,6 +193,35 @@ mod tests {
             (b"version = 1\nidle-after = \"soon\"\n", "line 2: \"soon\" is no span of time"),
             (b"version = 1\n<<<<<<< HEAD\n", "line 2"),
             (b"version = 1\nnever-rivals = []\n", "line 2: `never-rivals` needs `version = 2`"),
+            (
+                b"version = 1\n[[migrations]]\ntool = 'goose'\npath = 'db'\n",
+                "line 2: `[[migrations]]` needs",
+            ),
+            (
+                b"version = 2\n[[migrations]]\ntool = 'gose'\npath = 'db'\n",
+                "line 3: \"gose\" is no tool; give one of django",
+            ),
+            (
+                b"version = 2\n[[migrations]]\ntool = 'goose'\npath = '../db'\n",
+                "line 4: \"../db\" cannot be guarded",
+            ),
+            (
+                b"version = 2\n[[migrations]]\ntool = 'goose'\npath = []\n",
+                "line 2: `path` names no folder",
+            ),
+            (b"version = 2\n[[migrations]]\ntool = 'goose'\n", "line 2: missing field `path`"),
+            (
+                b"version = 2\n[[migrations]]\ntool = 'django'\npath = 'a'\norder = 'any'\n",
+                "`order` means nothing to django",
+            ),
+            (
+                b"version = 2\n[[migrations]]\ntool = 'goose'\npath = 'a'\nfrozen-for = 'all'\n",
+                "line 5: unknown variant `all`",
+            ),
+            (
+                b"version = 2\n[[migrations]]\ntool = 'goose'\npath = 'a'\ntrunk = []\n",
+                "line 5: unknown field `trunk`",
+            ),
             (b"version = 3\nnew-key = 1\n", "format 3; upgrade"),
             (b"version = 3\n", "format 3; upgrade"),
             (b"", "line 1: the file must start with `version = 2`"),

@@ -13,9 +13,9 @@
 //!    lower token is FENCED. So once the next holder has written, the stalled one cannot.
 //! 2. **A fresh token with an old plan** ([`history`]). Acquiring again gives a token that passes.
 //!    It is still not enough to drop commits that someone else pushed.
-//! 3. **Stale work on a branch of its own** ([`unique`], [`serial`]). Two branches can each be
-//!    sound, and still give a trunk two migrations with one number, or a lock file that git has
-//!    patched together. That is BEHIND, even for the merge button.
+//! 3. **Stale work on a branch of its own** ([`migrations`], [`unique`], [`serial`]). Two branches can
+//!    each be sound, and still give a trunk migrations that their tool cannot run, or a lock file that
+//!    git has patched together. That is BEHIND, even for the merge button.
 //! 4. **Not knowing** ([`undecided`]). What cannot be read is UNAVAILABLE, and never a yes.
 //!
 //! A verdict is given before git moves any ref, and git may then land only some of a push's refs.
@@ -43,6 +43,7 @@ pub mod file;
 pub mod history;
 pub mod merges;
 pub mod migration;
+pub mod migrations;
 pub mod numbers;
 pub mod order;
 pub mod paths;

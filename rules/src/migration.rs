@@ -99,6 +99,58 @@ fn incremented(digits: &[u8]) -> Vec<u8> {
     next
 }
 
+/// The digits of a time.
+fn digits_at(time: Timestamp) -> Vec<u8> {
+    time.to_string().bytes().filter(u8::is_ascii_digit).collect()
+}
+
+/// The time after the one that `digits` spell, by the day, the minute or the second that they end in.
+fn time_after(digits: &[u8]) -> Option<Timestamp> {
+    let seconds: u64 = match digits.len() {
+        8 => 24 * 3600,
+        12 => 60,
+        14 => 1,
+        _ => return None,
+    };
+    let text = format!("{:0<14}", digits.as_bstr());
+    let [year, month, day, hour, minute, second] =
+        [0..4, 4..6, 6..8, 8..10, 10..12, 12..14].map(|part| &text[part]);
+    let time = Timestamp::parse(&format!("{year}-{month}-{day}T{hour}:{minute}:{second}Z"))?;
+    Some(time.plus_ms(1000 * seconds))
+}
+
+/// The number after `spelt`, spelt in the same way. After a time that has passed, that is now.
+pub(crate) fn number_after(spelt: &[u8], now: Timestamp) -> BString {
+    let digits: Vec<u8> = spelt.iter().copied().filter(u8::is_ascii_digit).collect();
+    let mut times: Vec<Vec<u8>> = Vec::new();
+    if starts_with_a_date(&digits) {
+        times.extend([now].into_iter().chain(time_after(&digits)).map(digits_at));
+        times.iter_mut().for_each(|time| time.resize(digits.len(), b'0'));
+    } else if digits.starts_with(b"1") {
+        // Seconds or milliseconds since 1970.
+        times.extend([now.0 / 1000, now.0].map(|count| count.to_string().into_bytes()));
+    }
+    let mut next = spelt.to_vec();
+    match times.into_iter().find(|time| time.len() == digits.len() && *time > digits) {
+        Some(time) => {
+            let places = next.iter_mut().filter(|byte| byte.is_ascii_digit());
+            places.zip(time).for_each(|(place, digit)| *place = digit);
+        }
+        None => {
+            let start =
+                spelt.len() - spelt.iter().rev().take_while(|it| it.is_ascii_digit()).count();
+            next.splice(start.., incremented(&spelt[start..]));
+        }
+    }
+    next.into()
+}
+
+impl Number {
+    pub(crate) fn parts(&self) -> Vec<(usize, String)> {
+        self.0.iter().map(|(length, digits)| (*length, digits.as_bstr().to_string())).collect()
+    }
+}
+
 impl Migration {
     /// `None` for a name that has no number.
     pub fn named(name: &BStr) -> Option<Self> {
@@ -148,17 +200,7 @@ impl Migration {
 
     /// The number after this one, spelt in the same way. After a past date and time, that is now.
     pub fn next_number(&self, now: Timestamp) -> BString {
-        let digits = digits_of(&self.name, &self.groups);
-        let mut present: Vec<u8> = now.to_string().bytes().filter(u8::is_ascii_digit).collect();
-        present.resize(digits.len(), b'0');
-        let mut spelt = self.spelt_number().to_vec();
-        if starts_with_a_date(&digits) && present > digits {
-            let places = spelt.iter_mut().filter(|byte| byte.is_ascii_digit());
-            places.zip(present).for_each(|(place, digit)| *place = digit);
-        } else if let Some(last) = self.groups.last() {
-            spelt.splice(last.clone(), incremented(&self.name[last.clone()]));
-        }
-        spelt.into()
+        number_after(self.spelt_number(), now)
     }
 
     /// Its name, with `number` in place of its own.
@@ -235,6 +277,11 @@ mod tests {
             ("20260105120000_a", "20261225101156"),
             ("2026-01-05-120000_a", "2026-12-25-101156"),
             ("20270105120000_a", "20270105120001"),
+            ("20270105125959_a", "20270105130000"),
+            ("2027-12-31-235959_a", "2028-01-01-000000"),
+            ("20270131_a", "20270201"),
+            ("1700000000_a", "1798193516"),
+            ("1700000000000-a", "1798193516000"),
         ] {
             let migration = named(name);
             assert_eq!(migration.next_number(now), next);

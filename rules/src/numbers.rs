@@ -1,14 +1,14 @@
 //! Which numbers are taken in a folder of migrations, and which is free.
 
 use std::collections::hash_map::Entry as Slot;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use fence_common::Resource;
 use gix::ObjectId;
 use gix::bstr::{BStr, BString, ByteSlice};
 
 use crate::branches::{Branch, Branches};
-use crate::migration::Migration;
+use crate::migration::{Migration, Number};
 use crate::paths;
 use crate::repo::{Change, Entry, Listing, join};
 
@@ -125,6 +125,38 @@ impl Folder<'_> {
 
     /// The first number above all that are taken there. `None` if none is.
     pub fn next_free(&self, commits: &[ObjectId]) -> anyhow::Result<Option<BString>> {
-        Ok(self.highest(commits)?.map(|highest| highest.next_number(self.branches.now)))
+        let Some(highest) = self.highest(commits)? else { return Ok(None) };
+        Ok(Some(self.first_after(highest, &self.withdrawn()?).spelt_number().to_owned()))
+    }
+
+    /// The numbers that the first trunk has lately had, and has no longer. They may have been applied.
+    pub(crate) fn withdrawn(&self) -> anyhow::Result<HashSet<Number>> {
+        let (repository, mut numbers) = (self.branches.repository, HashSet::<Number>::new());
+        let Some(trunk) = self.branches.trunks.first() else { return Ok(numbers) };
+        for (older, newer) in repository.latest_changes(trunk.tip, self.path)? {
+            let backwards = repository.compare(Some(newer), Some(older), self.path)?;
+            let lost = repository.objects()?.newer_differences(backwards)?;
+            numbers.extend(
+                lost.keys().filter_map(|name| Some(Migration::named(name.as_bstr())?.number)),
+            );
+        }
+        Ok(numbers)
+    }
+
+    /// `migration`, under the first number after its own that is not `withdrawn`.
+    pub(crate) fn first_after(
+        &self,
+        mut migration: Migration,
+        withdrawn: &HashSet<Number>,
+    ) -> Migration {
+        while let Some(next) = Migration::named(
+            migration.renumbered(migration.next_number(self.branches.now).as_bstr()).as_bstr(),
+        ) {
+            migration = next;
+            if !withdrawn.contains(&migration.number) {
+                break;
+            }
+        }
+        migration
     }
 }

@@ -1,4 +1,4 @@
-//! What Unique and Serial share. Both order work by what is in the repository, so they need no
+//! What Sound, Unique and Serial share. They order work by what is in the repository, so they need no
 //! token and store nothing.
 //!
 //! Each has a half for branches, which tells an agent early, and a half for trunks, which is the
@@ -16,7 +16,7 @@ use crate::repo::Update;
 /// The name under which `git fence check` proposes a commit. No push can propose one under it.
 pub(crate) const CHECKED: &str = "refs/checked";
 
-/// What Unique and Serial have against a push.
+/// What Sound, Unique and Serial have against a push.
 #[derive(Debug, Default)]
 pub struct Findings {
     /// Each is a BEHIND that refuses the push.
@@ -29,8 +29,8 @@ pub struct Findings {
 pub struct Context<'a> {
     /// The branches before the push.
     pub branches: &'a Branches<'a>,
-    /// Where the push moves branches to. Any of these may land or not, so each counts as a rival
-    /// beside its old tip, and none can excuse another.
+    /// Where the push moves branches to. Any of these may land or not, so each counts as a rival,
+    /// and none can excuse another.
     pub incoming: &'a [Branch],
     /// Who pushes.
     pub pusher: Pusher,

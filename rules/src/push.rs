@@ -10,12 +10,14 @@ use gix::bstr::ByteSlice;
 use crate::branches::{Branch, Branches};
 use crate::faults::{combine, undecided};
 use crate::history::{HistoryRule, Verdict};
+use crate::migrations::Sound;
 use crate::order::{Context, Findings};
 use crate::pusher::Pusher;
 use crate::repo::{Repository, Update, branch_name, split_namespace};
 use crate::rules::Rules;
 use crate::tokens::{Claim, Write};
-use crate::{merges, paths, repo_rules, serial, unique};
+use crate::unique::Unique;
+use crate::{merges, paths, repo_rules, serial};
 
 /// All that the rules are told about a push, but for the marks and the issuer's answer.
 pub struct Push<'a> {
@@ -28,7 +30,7 @@ pub struct Push<'a> {
     /// The refs to move, under their full names.
     pub updates: &'a [Update],
     /// Commits that are put up for merging without a branch. They move no ref that we guard, so
-    /// only Unique and Serial judge them.
+    /// only Sound, Unique and Serial judge them.
     pub proposals: &'a [Update],
     /// Who pushes.
     pub pusher: Pusher,
@@ -257,7 +259,7 @@ impl<'a> Examined<'a> {
         check().map_err(|error| undecided(&error))
     }
 
-    /// Applies Unique and Serial, as they hold for `pusher`.
+    /// Applies Sound, Unique and Serial, as they hold for `pusher`.
     pub fn judge_order(&self, pusher: Pusher) -> Result<Findings, Refusal> {
         let mut findings = Findings::default();
         for view in self.views.iter().filter(|view| view.rules.orders_work()) {
@@ -287,9 +289,11 @@ impl<'a> Examined<'a> {
             discards: self.push.discards,
             request_heads: &request_heads,
         };
+        let (sound, mut unique) = (Sound::new(branches, &incoming), Unique::new(&context));
         for update in updates.into_iter().chain(*proposals) {
+            sound.judge(&context, update, findings)?;
             for path in paths::touched(branches, &rules.guard_numbers, update)? {
-                unique::judge(&context, update, path.as_bstr(), findings)?;
+                unique.judge(update, path.as_bstr(), findings)?;
             }
             for path in paths::touched(branches, &rules.guard_serial, update)? {
                 let is_proposal = branch_name(&update.name).is_none();

@@ -8,6 +8,7 @@ use fence_common::limits::IDLE_AFTER_DEFAULT;
 use gix::bstr::{BString, ByteSlice};
 use serde::Serialize;
 
+use crate::migrations::Rule;
 use crate::patterns::{Age, PathPattern, RefGlob};
 
 /// The rules of one repository. By default only marks guard anything.
@@ -32,6 +33,9 @@ pub struct Rules {
     /// Branches that never count as open, such as those of dependency bots.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub never_rivals: Vec<RefGlob>,
+    /// Folders of migrations that must stay [sound](crate::migrations). Only a rules file has these.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub migrations: Vec<Rule>,
     /// Whether they come from a rules file of version 2. Of two rivals the later then gives way, a
     /// trunk is rewound only by naming its tip, and `git fence push` acquires what it needs.
     #[serde(skip)]
@@ -51,12 +55,20 @@ impl Rules {
 
     /// The paths that any rule is about.
     pub fn all_paths(&self) -> impl Iterator<Item = &PathPattern> + Clone {
-        self.token_paths().chain(&self.guard_numbers)
+        let records = self.migrations.iter().filter(|rule| !rule.tool.is_run);
+        self.turn_paths().chain(records.flat_map(Rule::patterns))
     }
 
-    /// The paths of any rule that `files` are, or lie in.
+    /// The paths on which agents take turns, and review each other's changes. Records are not among
+    /// them, since only their numbers can clash.
+    pub fn turn_paths(&self) -> impl Iterator<Item = &PathPattern> + Clone {
+        let run = self.migrations.iter().filter(|rule| rule.tool.is_run);
+        self.token_paths().chain(&self.guard_numbers).chain(run.flat_map(Rule::patterns))
+    }
+
+    /// Those of these paths that `files` are, or lie in.
     pub fn paths_around(&self, files: &BTreeSet<BString>) -> BTreeSet<BString> {
-        let matches = self.all_paths().flat_map(|pattern| {
+        let matches = self.turn_paths().flat_map(|pattern| {
             files.iter().filter_map(|file| pattern.match_around(file.as_bstr()))
         });
         matches.map(ToOwned::to_owned).collect()
@@ -69,9 +81,11 @@ impl Rules {
             || self.token_paths().any(|pattern| pattern.match_around(path.as_bstr()).is_some())
     }
 
-    /// Whether Unique or Serial is on, which judge even those who need no token.
+    /// Whether Sound, Unique or Serial is on, which judge even those who need no token.
     pub fn orders_work(&self) -> bool {
-        !self.guard_numbers.is_empty() || !self.guard_serial.is_empty()
+        !(self.migrations.is_empty()
+            && self.guard_numbers.is_empty()
+            && self.guard_serial.is_empty())
     }
 
     /// The sets of rules that a push must pass when a rules file adds to these, the server's.
@@ -94,6 +108,7 @@ impl Rules {
             guard_history: self.guard_history || file.guard_history,
             idle_after: file.idle_after.or(self.idle_after),
             never_rivals: union(&self.never_rivals, &file.never_rivals),
+            migrations: union(&self.migrations, &file.migrations),
             is_version_2: self.is_version_2 || file.is_version_2,
         };
         let keeps_the_rivals = !(self.orders_work() && file.is_version_2);

@@ -6,6 +6,7 @@
 //! | Adds a number that a trunk or another open branch has under another name | Refused; exempt users and the forge are warned |
 //! | Edits, renames or removes a migration that a trunk has | Refused, unless the push names that trunk's tip; exempt users and the forge pass |
 //! | Brings in another branch's migrations unchanged, or renumbers an unmerged one | Passes |
+//! | Renumbers one of two that a trunk has under one number, and any after it | Passes |
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -22,6 +23,9 @@ use crate::order::{Context, Findings};
 use crate::paths::moves_a_trunk;
 use crate::repo::{Changes, Listing, Repository, Update, branch_name};
 
+/// Some changes, by the name of the migration that they are part of.
+type ByMigration = BTreeMap<BString, (Migration, Changes)>;
+
 /// Each fault costs a search through history, and its reader needs only the first few.
 const FAULTS_PER_FOLDER: usize = 10;
 
@@ -32,30 +36,64 @@ pub fn judge(
     path: &BStr,
     findings: &mut Findings,
 ) -> anyhow::Result<()> {
-    let Some(new) = update.new else { return Ok(()) };
-    let folder = Folder { branches: context.branches, path };
-    let judge = Judge { context, repository: context.branches.repository, folder, update, new };
-    if context.branches.is_trunk(&update.name) {
-        let duplicates = judge.duplicates_on_the_trunk()?;
-        if !duplicates.is_empty() {
-            findings.refusals.extend(judge.explain(&duplicates)?);
-            return Ok(());
+    Unique::new(context).judge(update, path, findings)
+}
+
+/// Unique, for all the updates of one push.
+pub(crate) struct Unique<'a> {
+    context: &'a Context<'a>,
+    folders: HashMap<BString, Gathered<'a>>,
+}
+
+/// What the updates of a push need to know of one folder. Each part is gathered once, when it is needed.
+#[derive(Default)]
+struct Gathered<'a> {
+    /// What the branches that may be open have beyond the trunk. One that the push moves counts where
+    /// it is going, so two branches can trade numbers.
+    pending: Option<HashMap<Number, Vec<(&'a Branch, Migration)>>>,
+    /// For each file, the tips of those branches that have changed it.
+    changed_by: Option<HashMap<BString, Vec<ObjectId>>>,
+    highest: Option<(Option<Migration>, HashSet<Number>)>,
+}
+
+impl<'a> Unique<'a> {
+    pub fn new(context: &'a Context<'a>) -> Self {
+        Self { context, folders: HashMap::new() }
+    }
+
+    pub fn judge(
+        &mut self,
+        update: &Update,
+        path: &BStr,
+        findings: &mut Findings,
+    ) -> anyhow::Result<()> {
+        let (context, Some(new)) = (self.context, update.new) else { return Ok(()) };
+        let folder = Folder { branches: context.branches, path };
+        let (repository, gathered) =
+            (context.branches.repository, self.folders.entry(path.to_owned()).or_default());
+        let mut judge = Judge { context, repository, folder, gathered, update, new };
+        if context.branches.is_trunk(&update.name) {
+            let duplicates = judge.duplicates_on_the_trunk()?;
+            if !duplicates.is_empty() {
+                findings.refusals.extend(judge.explain(&duplicates)?);
+                return Ok(());
+            }
         }
-    }
-    // Telling own changes from unmerged ones takes a walk through the trunk's history. It can only
-    // take faults away, so a push that has none is spared it. A merge would bring in all of a
-    // proposal's own changes, even those that a trunk once had.
-    let mut faults = judge.faults(&judge.new_changes(false)?)?;
-    if !faults.is_empty() && branch_name(&update.name).is_some() {
-        faults = judge.faults(&judge.new_changes(true)?)?;
-    }
-    for (fault, refusal) in faults.iter().zip(judge.explain(&faults)?) {
-        match fault {
-            Fault::Taken { .. } => context.object(refusal, findings),
-            Fault::Altered { .. } => findings.refusals.push(refusal),
+        // Telling own changes from unmerged ones takes a walk through the trunk's history. It can only
+        // take faults away, so a push that has none is spared it. A merge would bring in all of a
+        // proposal's own changes, even those that a trunk once had.
+        let mut faults = judge.faults(&judge.new_changes(false)?)?;
+        if !faults.is_empty() && branch_name(&update.name).is_some() {
+            faults = judge.faults(&judge.new_changes(true)?)?;
         }
+        for (fault, refusal) in faults.iter().zip(judge.explain(&faults)?) {
+            match fault {
+                Fault::Taken { .. } => context.object(refusal, findings),
+                Fault::Altered { .. } => findings.refusals.push(refusal),
+            }
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 enum Fault {
@@ -65,10 +103,11 @@ enum Fault {
     Altered { migration: Migration, trunk: Branch },
 }
 
-struct Judge<'a> {
-    context: &'a Context<'a>,
+struct Judge<'a, 'push> {
+    context: &'push Context<'push>,
     repository: &'a Repository,
     folder: Folder<'a>,
+    gathered: &'a mut Gathered<'push>,
     update: &'a Update,
     new: ObjectId,
 }
@@ -84,7 +123,30 @@ fn by_number(migrations: Vec<Migration>) -> HashMap<Number, Vec<Migration>> {
     grouped
 }
 
-impl Judge<'_> {
+/// The names of those in `landed` that `changes` only renumber, so as to mend a number that it has twice.
+fn mending<'c>(landed: &Listing, new: &Listing, changes: &'c ByMigration) -> Vec<&'c BString> {
+    let title = |migration: &Migration| migration.renumbered("".into());
+    let (added, mut renumbered): (Vec<&Migration>, Vec<&Migration>) =
+        changes.values().map(|(migration, _)| migration).partition(|it| new.contains_key(&it.name));
+    let titles: HashSet<BString> =
+        added.into_iter().filter(|it| !landed.contains_key(&it.name)).map(title).collect();
+    renumbered.retain(|migration| titles.contains(&title(migration)));
+    if renumbered.is_empty() {
+        return Vec::new();
+    }
+    let groups =
+        by_number(landed.keys().filter_map(|name| Migration::named(name.as_bstr())).collect());
+    let numbers = renumbered.iter().map(|migration| &migration.number);
+    let lowest =
+        numbers.filter(|number| groups.get(number).is_some_and(|group| group.len() > 1)).min();
+    renumbered
+        .into_iter()
+        .filter(|it| lowest.is_some_and(|lowest| it.number >= *lowest))
+        .map(|it| &it.name)
+        .collect()
+}
+
+impl Judge<'_, '_> {
     /// The ref that is being updated, as it will be.
     fn itself(&self) -> Branch {
         Branch { name: self.update.name.clone(), tip: self.new }
@@ -120,10 +182,7 @@ impl Judge<'_> {
 
     /// What the update changes in the folder, by migration. Changes that a branch already had are
     /// left out, unless they now replace something else, as after a rebase that kept them.
-    fn new_changes(
-        &self,
-        only_unmerged: bool,
-    ) -> anyhow::Result<BTreeMap<BString, (Migration, Changes)>> {
+    fn new_changes(&self, only_unmerged: bool) -> anyhow::Result<ByMigration> {
         let (branches, path) = (self.context.branches, self.folder.path);
         let changes = if moves_a_trunk(branches, self.update) {
             self.repository.changed_files(self.update.old, self.update.new, path)?
@@ -137,7 +196,7 @@ impl Judge<'_> {
             changes.retain(|file, change| had.get(file) != Some(change));
             changes
         };
-        let mut grouped: BTreeMap<BString, (Migration, Changes)> = BTreeMap::new();
+        let mut grouped: ByMigration = BTreeMap::new();
         for (file, change) in changes {
             if let Some(migration) = self.folder.migration_of(file.as_bstr()) {
                 let (_, files) =
@@ -148,10 +207,7 @@ impl Judge<'_> {
         Ok(grouped)
     }
 
-    fn faults(
-        &self,
-        changes: &BTreeMap<BString, (Migration, Changes)>,
-    ) -> anyhow::Result<Vec<Fault>> {
+    fn faults(&mut self, changes: &ByMigration) -> anyhow::Result<Vec<Fault>> {
         if changes.is_empty() {
             return Ok(Vec::new());
         }
@@ -163,7 +219,9 @@ impl Judge<'_> {
         for trunk in &self.context.branches.trunks {
             trunks.push((trunk, self.folder.listing(Some(trunk.tip))?));
         }
-        for (name, (migration, _)) in changes {
+        let mends: HashSet<&BString> =
+            trunks.iter().flat_map(|(_, landed)| mending(landed, &new, changes)).collect();
+        for (name, (migration, _)) in changes.iter().filter(|(name, _)| !mends.contains(name)) {
             let mut having: Vec<&(&Branch, Listing)> =
                 trunks.iter().filter(|(_, listing)| listing.contains_key(name)).collect();
             // What a trunk has itself stays, even if another trunk has it otherwise.
@@ -204,9 +262,9 @@ impl Judge<'_> {
 
     /// Which of `added` have a number that a trunk, this branch or another open branch has.
     fn taken_numbers(
-        &self,
+        &mut self,
         added: &[&Migration],
-        changes: &BTreeMap<BString, (Migration, Changes)>,
+        changes: &ByMigration,
     ) -> anyhow::Result<Vec<Fault>> {
         if added.is_empty() {
             return Ok(Vec::new());
@@ -223,13 +281,24 @@ impl Judge<'_> {
             });
             certain.extend(migrations.into_iter().map(|migration| (branch, migration)));
         }
-        let mut pending = self.folder.beyond_the_trunk(self.context.rivals(self.update)?)?;
-        pending.retain(|(_, migration)| wanted.contains(&migration.number));
+        if self.gathered.pending.is_none() {
+            let pending = self
+                .folder
+                .beyond_the_trunk(self.context.branches.active_after(self.context.incoming)?)?;
+            let by_number = self.gathered.pending.insert(HashMap::new());
+            pending
+                .into_iter()
+                .for_each(|it| by_number.entry(it.1.number.clone()).or_default().push(it));
+        }
         let mut faults: Vec<Fault> = Vec::new();
         for ours in added {
             let is_rival = |(_, theirs): &&(&Branch, Migration)| theirs.conflicts_with(ours);
             let mut rival = certain.iter().find(is_rival);
-            for candidate in pending.iter().filter(is_rival) {
+            let pending =
+                self.gathered.pending.iter().flat_map(|all| all.get(&ours.number)).flatten();
+            for candidate in
+                pending.filter(is_rival).filter(|(branch, _)| branch.name != itself.name)
+            {
                 if rival.is_none() && self.must_give_way(ours, candidate.0, &candidate.1)? {
                     rival = Some(candidate);
                 }
@@ -268,13 +337,22 @@ impl Judge<'_> {
 
     /// Whether another branch already makes just these changes, and so was judged for them. What is
     /// only proposed for merging is judged in full, since its branch may never have met the hook.
-    fn is_brought_in(&self, changes: &Changes) -> anyhow::Result<bool> {
+    fn is_brought_in(&mut self, changes: &Changes) -> anyhow::Result<bool> {
         if branch_name(&self.update.name).is_none() {
             return Ok(false);
         }
         let branches = self.context.branches;
         let mut sources = branches.merge_bases(tips(branches.others()?), self.new)?;
-        sources.extend(tips(branches.active()?));
+        if self.gathered.changed_by.is_none() {
+            let changed_by = self.gathered.changed_by.insert(HashMap::new());
+            for tip in tips(branches.active()?) {
+                for file in branches.own_changes(Some(tip), self.folder.path)?.into_keys() {
+                    changed_by.entry(file).or_default().push(tip);
+                }
+            }
+        }
+        let changed_by = self.gathered.changed_by.iter().zip(changes.keys());
+        sources.extend(changed_by.flat_map(|(all, file)| all.get(file)).flatten());
         for source in sources.into_iter().filter(|source| Some(*source) != self.update.old) {
             let theirs = branches.own_changes(Some(source), self.folder.path)?;
             if changes.iter().all(|(file, change)| theirs.get(file) == Some(change)) {
@@ -285,18 +363,24 @@ impl Judge<'_> {
     }
 
     /// Gives each fault a free number of its own, so that all can be mended at once.
-    fn explain(&self, faults: &[Fault]) -> anyhow::Result<Vec<Refusal>> {
+    fn explain(&mut self, faults: &[Fault]) -> anyhow::Result<Vec<Refusal>> {
         if faults.is_empty() {
             return Ok(Vec::new());
         }
-        let mut commits = tips(self.context.incoming);
-        commits.push(self.new);
-        let mut highest = self.folder.highest(&commits)?;
+        let (highest, withdrawn) = match self.gathered.highest.take() {
+            Some(known) => known,
+            None => (self.folder.highest(&tips(self.context.incoming))?, self.folder.withdrawn()?),
+        };
+        let own = self.folder.migrations(Some(self.new))?.into_iter();
+        let mut latest =
+            own.chain(highest.clone()).max_by(|one, other| one.number.cmp(&other.number));
         let mut refusals: Vec<Refusal> = Vec::new();
         for fault in faults.iter().take(FAULTS_PER_FOLDER) {
             let (Fault::Taken { ours: migration, .. } | Fault::Altered { migration, .. }) = fault;
-            let free = highest.as_ref().unwrap_or(migration).next_number(self.context.branches.now);
-            highest = Migration::named(migration.renumbered(free.as_bstr()).as_bstr());
+            let next =
+                self.folder.first_after(latest.unwrap_or_else(|| migration.clone()), &withdrawn);
+            let free = next.spelt_number().to_owned();
+            latest = Some(next);
             refusals.push(match fault {
                 Fault::Taken { ours, theirs, branch } => {
                     self.taken(ours, theirs, branch, free.as_bstr())?
@@ -306,6 +390,7 @@ impl Judge<'_> {
                 }
             });
         }
+        self.gathered.highest = Some((highest, withdrawn));
         Ok(refusals)
     }
 

@@ -10,7 +10,7 @@ use crate::harness::handle;
 use crate::harness::wiring::setup;
 #[cfg(feature = "database")]
 use crate::ops::db;
-use crate::ops::{acquire, check, grant, push, release, review, run, show, timeline};
+use crate::ops::{acquire, audit, check, grant, init, push, release, review, run, show, timeline};
 
 /// Take turns on a shared repository, and be told when your turn is over.
 #[derive(Parser)]
@@ -35,8 +35,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Find migration folders and lock files, and write the rules file
-    Init,
+    /// Find the folders of migrations and their tools, and write the rules file
+    Init(init::Args),
+    /// List what the rules would have refused in the default branch's history
+    Audit(audit::Args),
     /// Take resources and the current branch, and show what is there now
     Acquire(acquire::Args),
     /// Show what is there now, and who put it there

@@ -6,24 +6,27 @@ use fence_common::Refusal;
 
 use super::args::{Cli, Command};
 use super::{doctor, file, manual};
-use crate::harness::default_holder;
 use crate::harness::wiring::setup;
+use crate::harness::{default_holder, is_in_a_harness};
 #[cfg(feature = "database")]
 use crate::ops::db;
 use crate::ops::report::Report;
-use crate::ops::{acquire, check, grant, init, push, release, review, run, show, status, timeline};
+use crate::ops::{
+    acquire, audit, check, grant, init, push, release, review, run, show, status, timeline,
+};
 use crate::session::Session;
 
 pub fn dispatch(cli: &Cli) -> anyhow::Result<Report> {
     let session =
         || Session::open(Path::new("."), &cli.holder.clone().unwrap_or_else(default_holder));
     match &cli.command {
-        Command::Init => init::run(&session()?.tree),
+        Command::Init(args) => init::run(&session()?.tree, args),
+        Command::Audit(args) => audit::run(&session()?.tree, args),
         Command::Acquire(args) => acquire::run(&session()?, args),
         Command::Show(args) => show::run(&session()?, args),
         Command::Push(args) => push::run(&session()?, args),
         Command::Reviewed(args) => review::confirm(&session()?, args),
-        Command::Check(args) => check::run(&session()?.tree, args),
+        Command::Check(args) => check::run(&session()?, args, !is_in_a_harness()),
         Command::Run(args) => run::run(&session()?, args),
         Command::Renew { ttl } => status::renew(&session()?, *ttl),
         Command::Release(args) => release::run(&session()?, args),

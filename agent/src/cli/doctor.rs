@@ -5,11 +5,13 @@ use fence_common::{Code, Failure, Refusal, Resource};
 use fence_rules::repo::Update;
 use serde_json::json;
 
+use crate::git::WorkTree;
 use crate::git::remote::Remote;
 use crate::git::send::{Move, Sending};
+use crate::git::snapshot::rules_in_work_tree;
 use crate::harness::wiring::health;
 use crate::ops::report::{self, Report};
-use crate::ops::status;
+use crate::ops::{init, status};
 use crate::session::config::Config;
 use crate::session::{Session, locks};
 
@@ -53,6 +55,7 @@ pub fn run(session: &Session) -> anyhow::Result<Report> {
             Ok(text) => (name, OK, text),
             Err(error) => (name, "PROBLEM", report::describe(&error).replace('\n', " ")),
         }));
+    checks.extend(advice_on_the_rules(&session.tree).map(|advice| ("rules", "WARNING", advice)));
     let harnesses = health::of_wired(session);
     if harnesses.is_empty() {
         checks.push(("harness", OK, "none is wired; see `git fence setup`".into()));
@@ -72,6 +75,12 @@ pub fn run(session: &Session) -> anyhow::Result<Report> {
         lines: lines.collect(),
         exit_code,
     })
+}
+
+fn advice_on_the_rules(tree: &WorkTree) -> Option<String> {
+    let rules = rules_in_work_tree(tree).ok()??;
+    let has_no_tool = !(rules.guard_numbers.is_empty() && rules.guard_serial.is_empty());
+    init::advice_to_upgrade(&rules, &has_no_tool.then(|| init::find(tree).ok())??)
 }
 
 /// Deletes a ref that does not exist, which the hook answers with FENCED.

@@ -92,11 +92,14 @@ impl OtherTool {
         }
     }
 
+    /// Those of its records that are files' versions.
+    pub fn versions(&self) -> impl Iterator<Item = &String> {
+        self.versions.iter().flatten().filter(|_| self.keeps_versions)
+    }
+
     fn has_run(&self, version: i64) -> bool {
-        let mut numbers = self.versions.iter().flatten().filter_map(|name| name.parse().ok());
-        self.keeps_versions
-            && numbers
-                .any(|run: i64| run == version || (self.keeps_only_the_latest && run > version))
+        let mut numbers = self.versions().filter_map(|name| name.parse().ok());
+        numbers.any(|run: i64| run == version || (self.keeps_only_the_latest && run > version))
     }
 }
 

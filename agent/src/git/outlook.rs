@@ -1,14 +1,18 @@
-//! What a holder should know before it writes: whether its copy is behind, and which number is free.
+//! What a holder should know before it writes: whether its copy is behind, and what the next
+//! migration must be.
 
 use std::collections::BTreeMap;
 
 use fence_common::Resource;
+use fence_common::git_process::spelt;
 use fence_common::limits::SHOWN_ENTRIES;
 use fence_common::text::{counted, listed};
 use fence_rules::ObjectId;
 use fence_rules::branches::{Branch, Branches, tips};
-use fence_rules::bstr::ByteSlice;
-use fence_rules::numbers::{Folder, folders_near};
+use fence_rules::bstr::{BStr, ByteSlice};
+use fence_rules::migrations::discover::tool_in;
+use fence_rules::migrations::{Next, Paths, Rule, Sound, Tool};
+use fence_rules::numbers::folders_near;
 use serde::Serialize;
 
 use super::journal::{self, past_tips};
@@ -20,7 +24,14 @@ use super::work_tree::{WorkTree, short_name};
 pub struct Outlook {
     pub behind: Vec<Lag>,
     /// By folder of migrations.
-    pub next_numbers: BTreeMap<String, String>,
+    pub next: BTreeMap<String, Next>,
+}
+
+/// The versions that a database has run, which are not free whatever the branches have.
+pub struct Applied {
+    /// What the database is fenced for.
+    pub resource: Resource,
+    pub versions: Vec<String>,
 }
 
 /// What the local copy lacks of a resource.
@@ -39,10 +50,11 @@ impl Outlook {
         remote: &Remote<'_>,
         snapshot: &Snapshot,
         resources: &[Resource],
+        applied: Option<&Applied>,
     ) -> anyhow::Result<Self> {
         let (branches, head) = (snapshot.branches()?, remote.tree.commit_id("HEAD")?);
         let bases = head.map_or(Ok(Vec::new()), |head| bases_of(remote.tree, &branches, head))?;
-        let mut outlook = Self::default();
+        let (mut outlook, sound) = (Self::default(), Sound::new(&branches, &[]));
         let mut lags = |resource: &Resource, name: &Resource, lacks: String| {
             let branch = format!("{}/{}", remote.name, short_name(name.as_str()));
             let command = remote.pull_command(name);
@@ -61,14 +73,22 @@ impl Outlook {
                 let files: Vec<String> = lacking.keys().map(ToString::to_string).collect();
                 lags(resource, &base.name, format!("changes to {}", listed(&files, 3)));
             }
-            for path in folders_near(&branches, resource)? {
-                let folder = Folder { branches: &branches, path: path.as_bstr() };
-                if let Some(number) = folder.next_free(head.as_slice())? {
-                    outlook.next_numbers.insert(path.to_string(), number.to_string());
-                }
+            for (folder, rule) in migrations_near(&branches, head, resource)? {
+                let applied = applied
+                    .filter(|it| it.resource.overlaps(&Resource::from_ref(folder.as_bytes())));
+                let next =
+                    sound.next(&rule, &folder, head, applied.map_or(&[], |it| &it.versions))?;
+                outlook.next.extend(next.map(|next| (folder, next)));
             }
         }
         Ok(outlook)
+    }
+
+    pub fn next_numbers(&self) -> BTreeMap<&String, &String> {
+        self.next
+            .iter()
+            .filter_map(|(folder, next)| Some((folder, next.number.as_ref()?)))
+            .collect()
     }
 
     pub fn lines(&self) -> Vec<String> {
@@ -79,11 +99,50 @@ impl Outlook {
                 short_name(resource.as_str()),
             ));
         }
-        for (path, number) in &self.next_numbers {
-            lines.push(format!("The next free number in {path} is {number}."));
-        }
+        lines.extend(
+            self.next.iter().take(SHOWN_ENTRIES).map(|(folder, next)| next.describe(folder)),
+        );
         lines
     }
+}
+
+/// The folders of migrations at or near `resource`, each with a rule that names its tool.
+fn migrations_near(
+    branches: &Branches<'_>,
+    head: Option<ObjectId>,
+    resource: &Resource,
+) -> anyhow::Result<Vec<(String, Rule)>> {
+    let (repository, rules, path) = (branches.repository, branches.rules(), resource.to_ref());
+    let commits: Vec<ObjectId> =
+        branches.trunks.first().map(|trunk| trunk.tip).into_iter().chain(head).collect();
+    let mut found: Vec<(String, Rule)> = Vec::new();
+    for rule in &rules.migrations {
+        let folders = rule.folders_near(repository, &commits, path.as_bstr())?;
+        found.extend(folders.into_iter().map(|folder| (folder, rule.clone())));
+    }
+    let mut unnamed = folders_near(branches, resource)?;
+    let is_counted =
+        |folder: &BStr| rules.guard_numbers.iter().any(|it| it.match_around(folder).is_some());
+    let has_numbers = unnamed.clone();
+    unnamed.insert(path.into());
+    for folder in
+        unnamed.iter().filter(|it| !rules.migrations.iter().any(|rule| rule.covers(it.as_bstr())))
+    {
+        let name = spelt(folder);
+        let known = commits
+            .first()
+            .map(|commit| tool_in(repository, *commit, &name))
+            .transpose()?
+            .flatten();
+        // Unique asks for a number whatever the tool, but a hash is none.
+        let known = known.filter(|tool| !is_counted(folder.as_bstr()) || tool.name == "alembic");
+        if let (Some(tool), Ok(pattern)) =
+            (known.or(has_numbers.contains(folder).then(Tool::numbered)), name.parse())
+        {
+            found.push((name, Rule::new(tool, Paths::Each(pattern))));
+        }
+    }
+    Ok(found)
 }
 
 /// The commits of the remote's branch that the local branch of its name has never had. What it has

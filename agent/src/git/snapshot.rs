@@ -3,13 +3,14 @@
 use std::io::ErrorKind;
 
 use anyhow::{Context, bail};
-use fence_common::git_process::unspelt;
+use fence_common::git_process::{spelt, unspelt};
 use fence_common::limits::RULES_FILE_BYTES;
 use fence_common::{Code, Refusal, Resource, Timestamp, disk};
 use fence_rules::branches::Branches;
 use fence_rules::file::{self, Found, NAME};
+use fence_rules::migrations::Rule;
 use fence_rules::repo::{ObjectFolders, Refs, Repository};
-use fence_rules::{HashKind, Rules};
+use fence_rules::{HashKind, Rules, paths};
 
 use super::remote::{Heads, Remote};
 use super::work_tree::{WorkTree, short_name};
@@ -25,7 +26,7 @@ pub struct Snapshot {
 }
 
 /// The clone's objects, with no refs.
-fn open(tree: &WorkTree) -> anyhow::Result<Repository> {
+pub fn open(tree: &WorkTree) -> anyhow::Result<Repository> {
     let said = tree.output(&["rev-parse", "--show-object-format", "--git-path", "objects"])?;
     let (format, folder) = said.split_once('\n').context("git did not name its object folder")?;
     let hash = if format == "sha256" { HashKind::Sha256 } else { HashKind::Sha1 };
@@ -85,6 +86,9 @@ impl Snapshot {
             objects.with_refs(Refs::given(heads.default_branch.clone(), heads.tips.clone()));
         let rules = rules_in_force(tree, &repository, &heads)?;
         let has_rules_file = rules.is_some();
+        if let Some(rules) = &rules {
+            fetch_migrations(tree, &repository, rules)?;
+        }
         Ok(Self {
             heads,
             repository,
@@ -97,6 +101,27 @@ impl Snapshot {
     pub fn branches(&self) -> anyhow::Result<Branches<'_>> {
         Branches::read(&self.repository, "", &self.rules, Timestamp::now())
     }
+}
+
+/// Has git fetch, in one go for each trunk, the migrations that a partial clone has left out.
+fn fetch_migrations(tree: &WorkTree, repository: &Repository, rules: &Rules) -> anyhow::Result<()> {
+    if rules.migrations.is_empty() || !tree.is_partial() {
+        return Ok(());
+    }
+    let patterns = || rules.migrations.iter().flat_map(Rule::patterns);
+    for trunk in Branches::read(repository, "", rules, Timestamp::now())?.trunks {
+        let folders = paths::differing(repository, patterns(), None, Some(trunk.tip))?;
+        let words = [trunk.tip.kind().empty_tree().to_string(), trunk.tip.to_string(), "--".into()];
+        let words: Vec<String> =
+            words.into_iter().chain(folders.iter().map(|it| spelt(it))).collect();
+        if !folders.is_empty() {
+            let diff = ["diff-tree", "-r", "--shortstat"]
+                .into_iter()
+                .chain(words.iter().map(String::as_str));
+            tree.output(&Vec::from_iter(diff))?;
+        }
+    }
+    Ok(())
 }
 
 /// The file on the default branch, or else the work tree's.

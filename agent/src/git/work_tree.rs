@@ -47,6 +47,15 @@ impl WorkTree {
         self.common_dir().join("shallow").exists()
     }
 
+    /// Whether it was cloned with a filter, so that git fetches some objects only when it needs them.
+    pub fn is_partial(&self) -> bool {
+        let mut packs = std::fs::read_dir(self.common_dir().join("objects/pack"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        packs.any(|file| file.path().extension().is_some_and(|ending| ending == "promisor"))
+    }
+
     /// All of the repository's work trees, found without starting git.
     pub fn siblings(&self) -> Vec<Self> {
         let common = self.common_dir();
@@ -85,10 +94,14 @@ impl WorkTree {
 
     /// For a list of revisions that may be too long for a command line.
     pub fn output_for(&self, arguments: &[&str], input: &str) -> anyhow::Result<String> {
+        self.feed(&mut self.command(arguments), input)
+    }
+
+    fn feed(&self, command: &mut Command, input: &str) -> anyhow::Result<String> {
         let mut file = tempfile::tempfile_in(&self.git_dir)?;
         std::io::Write::write_all(&mut file, unspelt(input).as_bytes())?;
         std::io::Seek::rewind(&mut file)?;
-        Ok(checked(start(self.command(arguments).stdin(file), GIT_SILENCE)?)?)
+        Ok(checked(start(command.stdin(file), GIT_SILENCE)?)?)
     }
 
     /// The full name of the branch that is checked out.
@@ -125,6 +138,53 @@ impl WorkTree {
         let listed = self.output(&status)?;
         let files = listed.split_terminator('\0').filter_map(|line| line.get(3..));
         Ok(files.map(|file| unspelt(file).as_bytes().into()).collect())
+    }
+
+    /// Makes the index have `files` as the work tree has them, or lack them if that does.
+    pub fn stage(
+        &self,
+        files: &BTreeSet<BString>,
+        other_index: Option<&Path>,
+    ) -> anyhow::Result<()> {
+        let mut update =
+            self.command(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]);
+        update.envs(other_index.map(|index| ("GIT_INDEX_FILE", index)));
+        let names: String = files.iter().map(|file| format!("{}\0", spelt(file))).collect();
+        self.feed(&mut update, &names).map(drop)
+    }
+
+    /// The commit that `head` would be followed by, if just `files` were committed now. No ref moves, and
+    /// the index stays as it is.
+    pub fn commit_of_files(
+        &self,
+        head: ObjectId,
+        files: &BTreeSet<BString>,
+    ) -> anyhow::Result<ObjectId> {
+        let parents: Vec<String> = [head]
+            .into_iter()
+            .chain(self.commit_id("MERGE_HEAD")?)
+            .map(|id| id.to_string())
+            .collect();
+        if files.is_empty() && parents.len() == 1 {
+            return Ok(head);
+        }
+        let folder = tempfile::tempdir_in(&self.git_dir)?;
+        let index = folder.path().join("index");
+        let git = |arguments: &[&str]| {
+            let mut git = self.command(arguments);
+            for role in ["AUTHOR", "COMMITTER"] {
+                git.env(format!("GIT_{role}_NAME"), "git-fence")
+                    .env(format!("GIT_{role}_EMAIL"), "git-fence");
+            }
+            despite_locks(git.env("GIT_INDEX_FILE", &index), GIT_SILENCE)
+        };
+        git(&["read-tree", &parents[0]])?;
+        self.stage(files, Some(&index))?;
+        let tree = git(&["write-tree"])?;
+        let mut commit =
+            vec!["commit-tree", "--no-gpg-sign", "-m", "Work that is not committed yet", &tree];
+        commit.extend(parents.iter().flat_map(|parent| ["-p", parent]));
+        object_id(&git(&commit)?)
     }
 
     /// Whether `revisions` have a commit under `paths` that no remote is known to have.

@@ -20,3 +20,8 @@ pub fn default_holder() -> String {
         .or_else(|| variable("USER"))
         .unwrap_or_else(|| "agent".into())
 }
+
+/// Whether a harness has started this command for its model.
+pub fn is_in_a_harness() -> bool {
+    ALL.iter().any(|harness| harness.holder_in_shell().is_some())
+}

@@ -64,7 +64,7 @@ pub fn show_what_is_there(
     before: &Holding,
     Taken { config, held, snapshot }: &Taken,
 ) -> anyhow::Result<Report> {
-    let mut present = Present::default();
+    let mut present = Present::with_the_database(&held.resources);
     let mut outcome: Option<Outcome> = before.fenced.is_some().then_some(Outcome::PlanIsVoid);
     if let (Some(remote), Some(snapshot)) = (&config.open_remote(), snapshot) {
         let (state, branches) = (RemoteState { remote, snapshot }, snapshot.branches()?);
@@ -82,7 +82,7 @@ pub fn show_what_is_there(
         present.add_remote(&state, &held.resources)?;
         review.on_acquire(held.paths()).map_err(unreadable)?;
     }
-    let has_database = present.add_database(&held.resources);
+    let has_database = present.add_database();
     let unreviewed = Record::of(&session.tree)?.refusal(&session.tree);
     if outcome.is_some() && (has_database || unreviewed.is_some()) {
         outcome = Some(Outcome::PlanIsVoid);
@@ -114,7 +114,8 @@ pub fn show_what_is_there(
         "after_fenced": outcome,
         "state": present.sections,
         "behind": present.outlook.behind,
-        "next_numbers": present.outlook.next_numbers,
+        "next_numbers": present.outlook.next_numbers(),
+        "next_migrations": present.outlook.next,
         "unreviewed": unreviewed,
     });
     Ok(Report::new(json, lines))

@@ -3,6 +3,7 @@
 
 pub mod acquire;
 mod after_fenced;
+pub mod audit;
 pub mod carry;
 pub mod check;
 #[cfg(feature = "database")]

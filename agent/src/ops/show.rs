@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::report::Report;
 use super::status::others_holding;
-use crate::git::outlook::Outlook;
+use crate::git::outlook::{Applied, Outlook};
 use crate::git::remote_state::RemoteState;
 use crate::git::section::{self, Section};
 use crate::git::snapshot::Snapshot;
@@ -32,11 +32,11 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
     let snapshot = remote.as_ref().map(Snapshot::fetch).transpose()?;
     let resource = session.resource(&args.resource)?;
     let resources = std::slice::from_ref(&resource);
-    let mut present = Present::default();
+    let mut present = Present::with_the_database(resources);
     if let (Some(remote), Some(snapshot)) = (&remote, &snapshot) {
         present.add_remote(&RemoteState { remote, snapshot }, resources)?;
     }
-    present.add_database(resources);
+    present.add_database();
     // Reading must work when the issuer does not.
     let holders = config.issuer().and_then(|issuer| {
         let leases =
@@ -49,7 +49,8 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
         "resource": resource,
         "state": present.sections,
         "behind": present.outlook.behind,
-        "next_numbers": present.outlook.next_numbers,
+        "next_numbers": present.outlook.next_numbers(),
+        "next_migrations": present.outlook.next,
     });
     Ok(Report::new(json, present.lines()))
 }
@@ -59,9 +60,24 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
 pub struct Present {
     pub sections: Vec<Section>,
     pub outlook: Outlook,
+    /// The section on the database, until it is added.
+    database: Option<Section>,
+    applied: Option<Applied>,
 }
 
 impl Present {
+    /// Asks the database that is fenced for one of `resources`, if there is one.
+    #[cfg(feature = "database")]
+    pub fn with_the_database(resources: &[Resource]) -> Self {
+        let (database, applied) = crate::db::listing(resources).unzip();
+        Self { database, applied: applied.flatten(), ..Self::default() }
+    }
+
+    #[cfg(not(feature = "database"))]
+    pub fn with_the_database(_: &[Resource]) -> Self {
+        Self::default()
+    }
+
     pub fn add_remote(
         &mut self,
         state: &RemoteState<'_>,
@@ -77,21 +93,14 @@ impl Present {
             self.sections.push(state.of_ref(name)?);
         }
         // It is only advice, so a clone that the rules cannot read goes without.
-        self.outlook = Outlook::of(state.remote, state.snapshot, resources).unwrap_or_default();
+        self.outlook = Outlook::of(state.remote, state.snapshot, resources, self.applied.as_ref())
+            .unwrap_or_default();
         Ok(())
     }
 
-    /// Says whether a database is fenced for one of `resources`.
-    #[cfg(feature = "database")]
-    pub fn add_database(&mut self, resources: &[Resource]) -> bool {
-        let Some(section) = crate::db::listing(resources) else { return false };
-        self.sections.push(section);
-        true
-    }
-
-    #[cfg(not(feature = "database"))]
-    pub fn add_database(&mut self, _: &[Resource]) -> bool {
-        false
+    /// Says whether there is a database.
+    pub fn add_database(&mut self) -> bool {
+        self.database.take().map(|section| self.sections.push(section)).is_some()
     }
 
     pub fn lines(&self) -> Vec<String> {

@@ -83,17 +83,45 @@ impl<'a> Review<'a> {
 
     /// Records what a push has missed. BEHIND if it changes a path on which there is something to review.
     pub fn on_push(&mut self, outgoing: &Outgoing<'_>) -> anyhow::Result<()> {
-        let (tree, waiting) = (&self.session.tree, self.record.missed.len());
+        let waiting = self.record.missed.len();
         for (update, changed) in outgoing.updates.iter().zip(&outgoing.changed) {
             self.own = Some(update.name.clone());
             self.of_commits(update, changed)?;
         }
+        self.hold_back(waiting, &outgoing.paths())
+    }
+
+    /// Records what the migrations at `paths` were written without. BEHIND if there is anything to review
+    /// there, since moving them would hide that they came first. `work` is `head` with what is uncommitted.
+    pub fn before_moving(
+        &mut self,
+        head: ObjectId,
+        work: ObjectId,
+        paths: &Paths,
+    ) -> anyhow::Result<()> {
+        let (repository, waiting) = (self.branches.repository, self.record.missed.len());
+        for path in paths {
+            let (commit, files) =
+                (repository.last_change(work, path.as_bstr())?, Paths::from([path.clone()]));
+            if commit == work && work != head {
+                self.of_work(&files, &[head], None)?;
+            } else {
+                let (first, _) = self.journal.origin(commit, |_| false)?;
+                self.of_work(&files, &[first], self.journal.place(first))?;
+            }
+        }
+        let guarded = self.branches.rules().paths_around(paths);
+        self.hold_back(waiting, &guarded.iter().map(|path| Resource::from_ref(path)).collect())
+    }
+
+    /// Saves what was missed beyond the first `waiting`. BEHIND if anything that waits overlaps `changed`.
+    fn hold_back(&self, waiting: usize, changed: &BTreeSet<Resource>) -> anyhow::Result<()> {
+        let tree = &self.session.tree;
         if self.record.missed.len() > waiting {
             Record::change(tree, |record| {
                 record.add_missed(self.record.missed[waiting..].to_vec())
             })?;
         }
-        let changed = outgoing.paths();
         let is_held_back = self
             .record
             .paths()

@@ -8,6 +8,8 @@ use fence_common::text::printable;
 
 use crate::forge::Forge;
 
+const WARNING: &str = "git-fence: warning only, the push is not refused: ";
+
 pub fn refuse(forge: Forge, refusal: &Refusal) -> ExitCode {
     let prefix = forge.refusal_prefix();
     let lines: Vec<String> = refusal.to_string().lines().map(|l| format!("{prefix}{l}")).collect();
@@ -18,8 +20,12 @@ pub fn refuse(forge: Forge, refusal: &Refusal) -> ExitCode {
 /// Mentions what would have been a refusal. The line does not start with its code, so that no
 /// program takes it for one.
 pub fn warn(refusal: &Refusal) {
-    let cause = printable(&refusal.cause);
-    say(&format!("git-fence: warning only, the push is not refused: {cause}."));
+    say(&format!("{WARNING}{}.", printable(&refusal.cause)));
+}
+
+/// The same, for what a rule only warns of. Its advice is worth following.
+pub fn advise(warning: &Refusal) {
+    say(&format!("{WARNING}{}", warning.in_one_line()));
 }
 
 /// A pusher who has hung up must not change the verdict, as `eprintln!` would by panicking.

@@ -14,7 +14,7 @@ use fence_rules::{Examined, Pusher, combine};
 use super::input::{self, Input};
 use super::invocation::Invocation;
 use super::options::{self, Options};
-use super::output::{say, warn};
+use super::output::{advise, say};
 use super::push::{Push, Record};
 use super::{handoff, issuer, probe, repository};
 use crate::state::decisions::Outcome;
@@ -98,7 +98,7 @@ fn decide(
     if is_an_agents_merge {
         handoff::let_through(push, &input.updates)?;
     }
-    warnings.iter().for_each(warn);
+    warnings.iter().for_each(advise);
     let is_of_note =
         marks.is_err() || !warnings.is_empty() || examined.writes.iter().any(Write::is_guarded);
     if is_of_note {
@@ -121,7 +121,7 @@ fn hold_to_tokens(
 ) -> Result<(), Refusal> {
     let Some(mut claim) = record.claim.clone() else {
         tokens::judge(&examined.writes, None)?;
-        combine(examined.judge_order(push.pusher())?.refusals)?;
+        judge_order(push, examined)?.iter().for_each(advise);
         if !options.discards.is_empty() {
             push.log(Outcome::Passed, record, None);
         }
@@ -130,7 +130,7 @@ fn hold_to_tokens(
     };
     push.invocation.require_lasting_marks(&push.policy)?;
     // This is worked out before the issuer is asked, so that its events can name the result.
-    let order = examined.judge_order(push.pusher()).and_then(|findings| combine(findings.refusals));
+    let order = judge_order(push, examined);
     let is_behind =
         !push.policy.warn && order.as_ref().is_err_and(|refusal| refusal.code == Code::Behind);
     let told = is_behind.then_some(Code::Behind);
@@ -155,29 +155,36 @@ fn hold_to_tokens(
         let facts = record.facts(Some(refusal.code));
         issuer::tell_of_refusal(push, claim.token, options.proof.clone(), &examined.writes, &facts);
     }
-    admitted?;
+    admitted?.iter().for_each(advise);
     push.log(Outcome::Passed, record, None);
     say(&receipt(&claim, &examined.writes, push.policy.warn));
     Ok(())
 }
 
-/// The rest of the judging, once the issuer has had its say.
+/// Sound, Unique and Serial. It gives their warnings.
+fn judge_order(push: &Push<'_>, examined: &Examined<'_>) -> Result<Vec<Refusal>, Refusal> {
+    let Findings { refusals, warnings } = examined.judge_order(push.pusher())?;
+    combine(refusals).map(|()| warnings)
+}
+
+/// The rest of the judging, once the issuer has had its say. It hands the warnings on.
 fn admit(
     push: &Push<'_>,
     updates: &[Update],
     examined: &mut Examined<'_>,
     claim: &Claim,
     options: &Options,
-    order: Result<(), Refusal>,
-) -> Result<(), Refusal> {
+    order: Result<Vec<Refusal>, Refusal>,
+) -> Result<Vec<Refusal>, Refusal> {
     if push.policy.issuer.is_some() {
         issuer::require_marks_in_reach(&examined.writes, claim)?;
     }
     tokens::judge(&examined.writes, Some(claim))?;
     handoff::recall_own_work(push, examined);
     examined.judge_history_replacing(claim, &options.replaced)?;
-    order?;
-    handoff::with_token(push, updates, examined, claim)
+    let warnings = order?;
+    handoff::with_token(push, updates, examined, claim)?;
+    Ok(warnings)
 }
 
 /// Tells the pusher that a fence is there, which a silent server cannot.

@@ -5,6 +5,7 @@
 //! commit was written: [`drops`] decides what may leave a ref, by the work tree's [`journal`] and by
 //! whether a [`rewrite`] keeps its content.
 
+mod audit;
 pub mod drops;
 pub mod journal;
 mod lines;
@@ -12,5 +13,6 @@ mod outgoing;
 mod proposal;
 pub mod rewrite;
 
+pub use audit::Audit;
 pub use outgoing::Outgoing;
 pub use proposal::Proposal;

@@ -10,6 +10,7 @@ use crate::branches::{Branches, tips};
 use crate::file::NAME;
 use crate::history::HistoryRule;
 use crate::migration::Migration;
+use crate::order::Findings;
 use crate::repo::{Repository, Update, branch_name};
 use crate::{Push, Pusher, Rules, combine, paths, repo_rules};
 
@@ -47,9 +48,10 @@ pub(super) fn by_an_agent<'a>(
     }
 }
 
-/// Unique and Serial.
-pub(super) fn judge_order(push: &Push<'_>) -> Result<(), Refusal> {
-    combine(push.examine()?.judge_order(push.pusher)?.refusals)
+/// Sound, Unique and Serial. It gives their warnings.
+pub(super) fn judge_order(push: &Push<'_>) -> Result<Vec<Refusal>, Refusal> {
+    let Findings { refusals, warnings } = push.examine()?.judge_order(push.pusher)?;
+    combine(refusals).map(|()| warnings)
 }
 
 impl<'a> Outgoing<'a> {
@@ -137,8 +139,9 @@ impl<'a> Outgoing<'a> {
         Ok(())
     }
 
-    /// Applies Unique and Serial. `discards` are the tips that a person means to overrule.
-    pub fn judge_order(&self, discards: &[ObjectId]) -> Result<(), Refusal> {
+    /// Applies Sound, Unique and Serial, and gives their warnings. `discards` are the tips that a person
+    /// means to overrule.
+    pub fn judge_order(&self, discards: &[ObjectId]) -> Result<Vec<Refusal>, Refusal> {
         let Self { branches, updates, .. } = *self;
         let push = by_an_agent(branches.repository, branches.rules(), updates, branches.now);
         judge_order(&Push { discards, ..push })

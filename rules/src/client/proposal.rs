@@ -7,17 +7,21 @@ use fence_common::{Code, Refusal, Resource, Timestamp};
 use gix::ObjectId;
 
 use super::outgoing::{by_an_agent, judge_order};
+use crate::branches::{Branch, Branches};
 use crate::file::{self, Found};
-use crate::order::CHECKED;
+use crate::migrations::fix::Plan;
+use crate::migrations::{Landing, Sound, Subject};
+use crate::order::{CHECKED, Findings};
 use crate::repo::{Refs, Repository, Update};
-use crate::{Push, Pusher, Rules};
+use crate::{Push, Pusher, Rules, combine};
 
 /// Where the head of a trial merge is shown to the rules, as a pull request's head would be.
 const REQUESTS: &str = "refs/requests";
 
 /// A commit, and where it is meant to go.
+#[derive(Clone)]
 pub struct Proposal<'a> {
-    /// A repository that has its objects. Its refs are not read.
+    /// A repository that has its objects. Of its refs, only the name of the default branch is read.
     pub repository: &'a Repository,
     /// The rules in force.
     pub rules: &'a Rules,
@@ -29,6 +33,10 @@ pub struct Proposal<'a> {
     pub base: Resource,
     /// The tips that a person means to overrule.
     pub discards: &'a [ObjectId],
+    /// Whether it is taken for an agent's work.
+    pub is_agents: bool,
+    /// Whether a person reads the verdict.
+    pub is_read_by_a_person: bool,
     /// The present time.
     pub now: Timestamp,
 }
@@ -36,16 +44,67 @@ pub struct Proposal<'a> {
 type Tips = BTreeMap<Resource, ObjectId>;
 
 impl Proposal<'_> {
-    /// Judges it by the rules file's validity, Unique and Serial. `tips` are the remote's branches.
-    pub fn judge(&self, mut tips: Tips) -> anyhow::Result<()> {
+    /// Judges it by the rules file's validity, Sound, Unique and Serial, and gives the warnings. `tips`
+    /// are the remote's branches.
+    pub fn judge(&self, tips: Tips) -> anyhow::Result<Vec<Refusal>> {
+        if let Found::Broken(problem) = file::read(self.repository, Some(self.commit))? {
+            bail!(Refusal::new(Code::Invalid, problem).with_remedy("Mend the file, and commit."));
+        }
+        let Findings { refusals, warnings } =
+            self.ask_sound(&tips, |sound, landing, subject| sound.check(landing, subject))?;
+        combine(refusals)?;
+        let rules = &Rules { migrations: Vec::new(), ..self.rules.clone() };
+        Proposal { rules, ..self.clone() }.judge_by_unique_and_serial(tips)?;
+        Ok(warnings)
+    }
+
+    /// What would mend it, as far as Sound is concerned.
+    pub fn plan_a_fix(&self, tips: &Tips) -> anyhow::Result<Plan> {
+        self.ask_sound(tips, |sound, landing, subject| sound.plan_a_fix(landing, subject))
+    }
+
+    fn ask_sound<T>(
+        &self,
+        tips: &Tips,
+        question: impl FnOnce(&Sound<'_>, &Landing, Subject<'_>) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let Self { commit, discards, is_read_by_a_person, .. } = *self;
+        let (name, tip) =
+            (self.base.clone(), *tips.get(&self.base).context("the base is no branch")?);
+        // The default branch stays what it is, since advice must name any other base.
+        let default_branch = self.repository.refs.default_branch("")?.unwrap_or(name.clone());
+        let mut rules = self.rules.clone();
+        rules.trunk.extend(
+            glob::Pattern::escape(name.as_str()).parse().ok().filter(|_| name != default_branch),
+        );
+        let repository = self
+            .repository
+            .with_refs(Refs::given(Some(default_branch), self.without_itself(tips.clone())));
+        let branches = Branches::read(&repository, "", &rules, self.now)?;
+        let mut landing =
+            Landing::by_a_merge(&branches, Branch { name: name.clone(), tip }, commit)?;
+        // It has landed already, so all that is left to ask is whether it brought a fault.
+        if let (true, Some(&tip)) =
+            (landing.bases == [commit], repository.commit(commit)?.parents.first())
+        {
+            landing = Landing::direct(Branch { name, tip }, commit);
+        }
+        let discards = if discards.contains(&tip) { &[landing.trunk.tip] } else { discards };
+        let subject = Subject {
+            is_agent: self.is_agents,
+            is_read_by_a_person,
+            discards,
+            own_branch: self.own_branch.as_ref(),
+        };
+        question(&Sound::new(&branches, &[]), &landing, subject)
+    }
+
+    fn judge_by_unique_and_serial(&self, mut tips: Tips) -> anyhow::Result<()> {
         let Self { repository, rules, commit, discards, .. } = *self;
         let base_tip = *tips.get(&self.base).context("the base is no branch")?;
         let parents = repository.commit(commit)?.parents;
         let to = |name: Resource, old: Option<ObjectId>| [Update { name, old, new: Some(commit) }];
         let landing = to(self.base.clone(), parents.first().copied());
-        if let Found::Broken(problem) = file::read(repository, Some(commit))? {
-            bail!(Refusal::new(Code::Invalid, problem).with_remedy("Mend the file, and commit."));
-        }
 
         // It has landed already, so all that is left to ask is whether it brought a number twice.
         if repository.contains(base_tip, commit)? {
@@ -88,12 +147,8 @@ impl Proposal<'_> {
         let (remote, pusher) =
             (self.with(tips), Pusher { is_forge_made: true, ..Pusher::default() });
         let push = by_an_agent(&remote, rules, landing, self.now);
-        Ok(judge_order(&Push {
-            pusher,
-            has_token: false,
-            requests_folder: Some(REQUESTS),
-            ..push
-        })?)
+        judge_order(&Push { pusher, has_token: false, requests_folder: Some(REQUESTS), ..push })?;
+        Ok(())
     }
 
     fn without_itself(&self, mut tips: Tips) -> Tips {

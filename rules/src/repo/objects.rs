@@ -236,6 +236,17 @@ impl Objects {
         Ok(Some(self.read(id, &mut Vec::new())?.data.to_vec()))
     }
 
+    /// The same, but `None` if the file is missing, as it may be in a partial clone.
+    pub(crate) fn blob_if_there(
+        &self,
+        id: ObjectId,
+        max_bytes: usize,
+    ) -> anyhow::Result<Option<Option<Vec<u8>>>> {
+        self.blob(id, max_bytes)
+            .map(Some)
+            .or_else(|error| if self.has(id) { Err(error) } else { Ok(None) })
+    }
+
     /// A tree as git stores it.
     pub(super) fn tree(&self, id: ObjectId) -> anyhow::Result<Rc<[u8]>> {
         if id.is_empty_tree() {

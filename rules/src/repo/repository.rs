@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use anyhow::{Context, ensure};
+use fence_common::limits::{LOOKBACK_CHANGES, LOOKBACK_COMMITS};
 use gix::ObjectId;
 use gix::bstr::{BStr, BString};
 use gix::hash::Kind;
@@ -138,6 +139,38 @@ impl Repository {
             return Ok(commit);
         }
         Ok(tip)
+    }
+
+    /// `tip` and its first parents, as far as the repository has them.
+    pub fn first_parents(&self, tip: ObjectId) -> impl Iterator<Item = anyhow::Result<ObjectId>> {
+        let mut next = Some(tip);
+        std::iter::from_fn(move || {
+            let id = next.take()?;
+            let commit = self.objects().and_then(|objects| objects.commit(id)).transpose()?;
+            Some(commit.map(|commit| {
+                next = commit.parents.first().copied();
+                id
+            }))
+        })
+    }
+
+    /// The latest steps of a trunk that changed `path`, each as its older and its newer commit.
+    pub(crate) fn latest_changes(
+        &self,
+        tip: ObjectId,
+        path: &BStr,
+    ) -> anyhow::Result<Vec<(ObjectId, ObjectId)>> {
+        let (mut steps, mut newer) = (Vec::<(ObjectId, ObjectId)>::new(), tip);
+        for older in self.first_parents(tip).skip(1).take(LOOKBACK_COMMITS) {
+            let older = older?;
+            let change = self.compare(Some(older), Some(newer), path)?;
+            steps.extend((change.before != change.after).then_some((older, newer)));
+            if steps.len() == LOOKBACK_CHANGES {
+                break;
+            }
+            newer = older;
+        }
+        Ok(steps)
     }
 
     fn walk<T>(

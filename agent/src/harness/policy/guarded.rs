@@ -79,7 +79,7 @@ impl Guarded {
             Some(remote) => Snapshot::last_known(remote, &[]).ok().map(|snapshot| snapshot.rules),
             None => rules_in_work_tree(tree).unwrap_or_default(),
         };
-        Self { patterns: rules.unwrap_or_default().all_paths().cloned().collect(), sources }
+        Self { patterns: rules.unwrap_or_default().turn_paths().cloned().collect(), sources }
     }
 
     /// The guarded paths that `path` is, or lies in.

@@ -31,10 +31,11 @@ pub struct Verdict {
     pub rests_on_other_refs: bool,
     /// The commits that were made here, and that now hold the content of others'.
     pub borrowed: Vec<ObjectId>,
+    pub warnings: Vec<Refusal>,
 }
 
-/// In the hook's order: the rules file, history, and then Unique and Serial. Reviewed comes before
-/// those two, since it shows what they only name.
+/// In the hook's order: the rules file, history, and then Sound, Unique and Serial. Reviewed comes
+/// before those, since it shows what they only name.
 pub fn judge(
     remote: &Remote<'_>,
     request: &Request<'_>,
@@ -80,7 +81,7 @@ pub fn judge(
         }
     }
     review.on_push(outgoing)?;
-    outgoing.judge_order(&discards)?;
+    verdict.warnings = outgoing.judge_order(&discards)?;
     Ok(verdict)
 }
 

@@ -108,7 +108,11 @@ fn set_upstream(remote: &Remote<'_>, target: &Target) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn report(remote: &Remote<'_>, targets: &[Target], Sent { output, token, .. }: &Sent) -> Report {
+fn report(
+    remote: &Remote<'_>,
+    targets: &[Target],
+    Sent { output, warnings, token, .. }: &Sent,
+) -> Report {
     let has = |mode: &str| {
         output.server_lines().any(|line| line.starts_with(&format!("{RECEIPT}{mode})")))
     };
@@ -138,6 +142,7 @@ fn report(remote: &Remote<'_>, targets: &[Target], Sent { output, token, .. }: &
         refs.push(json!({"ref": target.name, "commit": id}));
     }
     lines.push(how.to_owned());
+    lines.extend(warnings.iter().cloned());
     let others =
         output.server_lines().filter(|line| !line.is_empty() && !line.starts_with(RECEIPT));
     lines.extend(others.map(|line| format!("remote: {line}")));

@@ -42,6 +42,7 @@ pub struct Request<'a> {
 
 pub struct Sent {
     pub output: PushOutput,
+    pub warnings: Vec<String>,
     pub token: Token,
     /// Whether every ref was seen to be where it was sent.
     pub has_landed: bool,
@@ -138,7 +139,13 @@ impl Sequence<'_> {
                     report(Code::Denied);
                 }
             }
-            return Ok(Sent { output, token: held.token, has_landed });
+            // A hook says the same.
+            let is_said =
+                |warning: &Refusal| output.server_lines().any(|line| line.contains(&warning.cause));
+            let unsaid = verdict.warnings.iter().filter(|warning| has_landed && !is_said(warning));
+            let warnings =
+                unsaid.map(|warning| format!("Warning: {}", warning.in_one_line())).collect();
+            return Ok(Sent { output, warnings, token: held.token, has_landed });
         }
         bail!(Refusal::unavailable("the remote moved again each time that this push was judged"))
     }

@@ -1,0 +1,263 @@
+//! What a landing does to one sequence. Only new faults count, so a mend always passes.
+
+use std::collections::{BTreeSet, HashSet};
+use std::rc::Rc;
+
+use fence_common::limits::{LOOKBACK_COMMITS, MENDED_MIGRATIONS};
+
+use super::chain::Chain;
+use super::fault::{Fault, Kind, beyond};
+use super::merge::Landing;
+use super::moves;
+use super::rule::{Paths, Rule};
+use super::sequence::{Migration, Sequence};
+use super::source::{Place, Source};
+use super::versions::{late, rising};
+
+pub(super) struct Outcome<'a> {
+    pub rule: &'a Rule,
+    pub places: Vec<Place>,
+    /// What the trunk has.
+    pub before: Rc<Sequence>,
+    /// What it would have.
+    pub after: Rc<Sequence>,
+    /// What `after` has anew, or has otherwise.
+    pub changed: Vec<Rc<Migration>>,
+    /// Those that the trunk did not have.
+    pub faults: Vec<Fault>,
+    /// Landed migrations that are edited, renamed or removed, other than to mend a fault.
+    pub altered: Vec<Rc<Migration>>,
+    /// What the verdict would need, and cannot be read.
+    pub unread: Vec<Rc<Migration>>,
+}
+
+/// One for each sequence of `rule` that has one of `folders`.
+pub(super) fn outcomes<'a>(
+    source: &Source<'_>,
+    rule: &'a Rule,
+    landing: &Landing,
+    folders: &BTreeSet<String>,
+) -> anyhow::Result<Vec<Outcome<'a>>> {
+    let places = folders.iter().map(|folder| moves::place_of(source, rule, landing, folder));
+    let places = Vec::from_iter(places.collect::<anyhow::Result<BTreeSet<Place>>>()?);
+    let of = |places: Vec<Place>| Outcome::of(source, rule, landing, places);
+    match rule.path {
+        _ if places.is_empty() => return Ok(Vec::new()),
+        Paths::Each(_) if !rule.tool.joins_folders => {
+            return places.into_iter().map(|place| of(vec![place])).collect();
+        }
+        Paths::Each(_) => {
+            // Finding and reading every app takes long, and few changes concern another.
+            let outcome = of(places.clone())?;
+            if !outcome.concerns_other_folders() {
+                return Ok(vec![outcome]);
+            }
+        }
+        Paths::Together(_) => {}
+    }
+    Ok(vec![of(with_all_others(source, rule, landing, places)?)?])
+}
+
+/// `places`, and every other folder of the rule.
+pub(super) fn with_all_others(
+    source: &Source<'_>,
+    rule: &Rule,
+    landing: &Landing,
+    mut places: Vec<Place>,
+) -> anyhow::Result<Vec<Place>> {
+    let mut others = rule.folders(source.repository, None, landing.trunk.tip)?;
+    others.extend(rule.folders(source.repository, Some(landing.trunk.tip), landing.tip)?);
+    for Place { path, was } in &places {
+        others.remove(path);
+        others.remove(was);
+    }
+    places.extend(others.iter().map(|folder| Place::at(folder)));
+    places.sort();
+    Ok(places)
+}
+
+impl<'a> Outcome<'a> {
+    pub fn of(
+        source: &Source<'_>,
+        rule: &'a Rule,
+        landing: &Landing,
+        places: Vec<Place>,
+    ) -> anyhow::Result<Self> {
+        let before = source.landed(rule, &places, landing.trunk.tip)?;
+        let after = landing.result(source, rule, &places, &before)?;
+        let (changed, mut gone) = (after.unlike(&before), before.unlike(&after));
+        // The tool does not mind in which of its folders a migration lies.
+        let moved: HashSet<_> =
+            changed.iter().map(|it| (it.name(), it.content, it.key())).collect();
+        gone.retain(|it| !moved.contains(&(it.name(), it.content, it.key())));
+        let (faults, unread) = Default::default();
+        let mut outcome =
+            Self { rule, places, before, after, changed, faults, altered: gone, unread };
+        outcome.find_faults();
+        outcome.allow_for_the_unread();
+        outcome.excuse_mends(source, landing)?;
+        Ok(outcome)
+    }
+
+    /// Whether it is the work's own, and not an edit of what has landed.
+    pub fn is_own(&self, migration: &Rc<Migration>) -> bool {
+        let is_beside_the_landed = |landed: &Rc<Migration>| {
+            !landed.is_same_as(migration)
+                && self.after.at(&landed.path).is_some_and(|it| Rc::ptr_eq(it, landed))
+        };
+        self.before.at(&migration.path).is_none_or(is_beside_the_landed)
+    }
+
+    fn concerns_other_folders(&self) -> bool {
+        self.changed.iter().flat_map(|it| &it.node).any(|node| node.reaches_out)
+            || self.before.migrations.len() + self.changed.len() > self.after.migrations.len()
+    }
+
+    fn find_faults(&mut self) {
+        let (before, after) = (&self.before, &self.after);
+        let mut faults = after.faults().to_vec();
+        if let Some(chain) = Chain::upon(after, before) {
+            faults.extend(beyond(&chain.faults(), &faults));
+        }
+        if !faults.is_empty() {
+            faults = beyond(&faults, before.faults());
+        }
+        // A missing parent, or one id on two migrations, also leaves a head over.
+        if faults.iter().any(|fault| matches!(fault.kind, Kind::Missing | Kind::SameId)) {
+            faults.retain(|fault| fault.kind != Kind::Heads);
+        }
+        faults.extend(late(before, after, &self.changed));
+        faults.extend(self.put_beneath());
+        self.faults = faults;
+    }
+
+    /// New migrations that are made the parent of a landed one. A database that has run that one never
+    /// runs them. That is the very purpose of a squash or a new baseline, and a rename is only an edit.
+    fn put_beneath(&self) -> Vec<Fault> {
+        let has_children =
+            self.changed.iter().flat_map(|it| &it.node).any(|it| !it.children.is_empty());
+        if !(has_children || self.altered.iter().any(|it| it.node.is_some()))
+            || self.altered.iter().any(|landed| self.after.at(&landed.path).is_none())
+        {
+            return Vec::new();
+        }
+        let landed = Chain::of(&self.before);
+        let was_missed = |id: &str| self.before.faults().iter().any(|fault| fault.about == id);
+        let is_put_in = |migration: &Migration| {
+            migration.node.as_ref().is_some_and(|node| {
+                let is_new = landed.find(&node.id.id).is_none() && !was_missed(&node.id.id);
+                is_new && node.replaces.is_empty() && !node.parents.is_empty()
+            })
+        };
+        let chain = Chain::of(&self.after);
+        let families =
+            chain.families().filter(|(parent, child)| is_put_in(parent) && !self.is_own(child));
+        families
+            .map(|(parent, child)| Fault::of(Kind::Late, &parent.path, [parent, child]))
+            .collect()
+    }
+
+    /// What cannot be read may be the missing parent, or the child of a head.
+    fn allow_for_the_unread(&mut self) {
+        let mut unread: Vec<&Rc<Migration>> =
+            self.changed.iter().filter(|it| it.is_unread()).collect();
+        let nameless =
+            self.after.migrations.iter().filter(|it| it.is_unread() && it.node.is_none());
+        if self.faults.iter().any(|fault| fault.kind == Kind::Missing) {
+            unread.extend(nameless);
+        }
+        self.faults.retain(|fault| {
+            let is_beside = |it: &Rc<Migration>| unread.iter().any(|unread| unread.line == it.line);
+            !(matches!(fault.kind, Kind::Missing | Kind::Heads)
+                && fault.migrations.iter().any(is_beside))
+        });
+        // A head whose parent is not known leaves a false head, on which new work may have been built.
+        let heads = self.after.faults().iter().filter(|fault| fault.kind == Kind::Heads);
+        let is_worked_on =
+            |head: &&Rc<Migration>| self.changed.iter().any(|it| it.line == head.line);
+        unread.extend(
+            heads.flat_map(|it| &it.migrations).filter(|it| it.is_unread()).filter(is_worked_on),
+        );
+        unread.sort_by_key(|migration| &migration.path);
+        unread.dedup_by_key(|migration| &migration.path);
+        self.unread = unread.into_iter().cloned().collect();
+    }
+
+    /// An update that mends a fault of the trunk may change the migrations at fault, and move those
+    /// that come after them.
+    fn excuse_mends(&mut self, source: &Source<'_>, landing: &Landing) -> anyhow::Result<()> {
+        if self.altered.is_empty() {
+            return Ok(());
+        }
+        let mut at_fault: Vec<Rc<Migration>> = Vec::new();
+        for fault in beyond(self.before.faults(), self.after.faults()) {
+            at_fault.extend(self.at_fault(&fault));
+        }
+        // While a trunk had a version twice, no database got past it.
+        self.faults.retain(|fault| {
+            fault.kind != Kind::Late
+                || !at_fault.iter().any(|old| fault.migrations[0].succeeds(old))
+        });
+        let mut given_up: Vec<&Rc<Migration>> =
+            self.altered.iter().filter(|it| rising(it).is_some() && self.has_left(it)).collect();
+        given_up.sort_by_key(|migration| migration.key());
+        for migration in given_up.into_iter().take(MENDED_MIGRATIONS) {
+            at_fault
+                .extend(self.came_late(source, landing, migration)?.then(|| Rc::clone(migration)));
+        }
+        let Some(lowest) = at_fault.iter().map(|migration| migration.key()).min() else {
+            return Ok(());
+        };
+        self.altered.retain(|landed| {
+            let follows =
+                landed.key() >= lowest && self.changed.iter().any(|new| new.succeeds(landed));
+            !(follows || at_fault.iter().any(|migration| migration.unit() == landed.unit()))
+        });
+        Ok(())
+    }
+
+    /// Whether a landed migration is no longer where it was in the order.
+    fn has_left(&self, landed: &Migration) -> bool {
+        self.after.at(&landed.path).is_none_or(|now| now.succeeds(landed))
+    }
+
+    fn at_fault(&self, fault: &Fault) -> Vec<Rc<Migration>> {
+        let mut migrations = fault.migrations.clone();
+        if fault.kind == Kind::Heads {
+            let chain = Chain::of(&self.before);
+            let heads = fault.migrations.iter().flat_map(|head| &head.node);
+            let mut all: Vec<&Rc<Migration>> =
+                heads.flat_map(|it| chain.ancestry(&it.id.id)).collect();
+            all.sort_by_key(|migration| &migration.path);
+            let forked = all
+                .chunk_by(|a, b| a.path == b.path)
+                .filter(|it| it.len() < fault.migrations.len());
+            migrations = forked.map(|copies| Rc::clone(copies[0])).collect();
+        }
+        if matches!(fault.kind, Kind::Heads | Kind::SameVersion) {
+            migrations.retain(|landed| self.has_left(landed));
+        }
+        migrations
+    }
+
+    /// Whether the trunk had a higher version when it got this one. Its files do not show that fault.
+    fn came_late(
+        &self,
+        source: &Source<'_>,
+        landing: &Landing,
+        landed: &Migration,
+    ) -> anyhow::Result<bool> {
+        for commit in source.repository.first_parents(landing.trunk.tip).take(LOOKBACK_COMMITS) {
+            let commit = commit?;
+            if source.entry(commit, &landed.path)?.is_none() {
+                let then = source.landed(self.rule, &self.places, commit)?;
+                let has_stayed = |it: &&Rc<Migration>| self.before.at(&it.path).is_some();
+                let had_its_version = then.migrations.iter().any(|it| it.key() == landed.key());
+                let newest =
+                    then.migrations.iter().filter(has_stayed).filter_map(|it| rising(it)).max();
+                return Ok(!had_its_version && newest > landed.key());
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,136 @@
+//! Alembic: each module gives its `revision` and its `down_revision`. File names mean nothing.
+
+use gix::bstr::ByteSlice;
+
+use crate::migrations::discover::Sample;
+use crate::migrations::python::{self, Scope, Value};
+use crate::migrations::sequence::{Link, Migration, Node, Trouble, last_segment, parent_of};
+use crate::migrations::source::Folder;
+
+struct Revision {
+    node: Node,
+    labels: Vec<String>,
+    /// What is computed, although the id is not.
+    computed: Option<&'static str>,
+}
+
+/// `None`, a string, or some strings.
+fn strings(value: Option<&Value>) -> Option<Vec<Link>> {
+    let link = |value: &Value| match value {
+        Value::Text(id, at) => Some(Link { id: id.clone(), at: at.clone() }),
+        _ => None,
+    };
+    match value {
+        None | Some(Value::Nothing(_)) => Some(Vec::new()),
+        Some(Value::List(items, _)) => items.iter().map(link).collect(),
+        Some(other) => Some(vec![link(other)?]),
+    }
+}
+
+fn parse(text: &[u8]) -> Result<Revision, String> {
+    let names = ["revision", "down_revision", "depends_on", "branch_labels"];
+    let [revision, down, depends_on, labels] = python::read(text, Scope::Module, names)?.values;
+    let id = match revision {
+        Some(Value::Text(id, at)) => Link { id, at },
+        Some(_) => return Err("computes its revision".into()),
+        None => return Err("sets no revision".into()),
+    };
+    let parents = down.as_ref().and_then(|down| strings(Some(down)));
+    let (needs, labels) = (strings(depends_on.as_ref()), strings(labels.as_ref()));
+    let computed = match (&parents, &labels) {
+        (None, _) => Some("down_revision"),
+        (_, None) => Some("branch_labels"),
+        _ => None,
+    };
+    let vacancy = match down {
+        Some(Value::Nothing(at)) => Some((at, "\"".to_owned(), "\"")),
+        _ => None,
+    };
+    let (parents, needs) = (parents.unwrap_or_default(), needs.unwrap_or_default());
+    let labels = labels.into_iter().flatten().map(|label| label.id).collect();
+    Ok(Revision { node: Node { id, parents, needs, vacancy, ..Node::default() }, labels, computed })
+}
+
+/// Whether a file of settings turns `recursive_version_locations` on.
+struct IsRecursive(bool);
+
+fn is_recursive(folder: &Folder<'_>) -> anyhow::Result<bool> {
+    let parse = |text: &[u8]| {
+        let mut values =
+            text.lines().filter_map(|line| line.strip_prefix(b"recursive_version_locations"));
+        Ok(IsRecursive(values.any(|value| value.contains_str("true"))))
+    };
+    let mut above = folder.stored_at.as_str();
+    while !above.is_empty() {
+        above = parent_of(above);
+        for name in ["alembic.ini", "pyproject.toml"] {
+            if let Some(file) = folder.elsewhere(&format!("{above}/{name}"))?
+                && let Ok(IsRecursive(true)) = *folder.parsed(file, parse)?
+            {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+pub(super) fn read(folders: &[Folder<'_>]) -> anyhow::Result<Vec<Migration>> {
+    let mut migrations: Vec<Migration> = Vec::new();
+    for folder in folders {
+        let mut files = folder.entries()?;
+        if files.iter().any(|(_, entry)| entry.is_folder()) && is_recursive(folder)? {
+            files = folder.files_beneath()?;
+        }
+        for (file, entry) in files {
+            let name = last_segment(&file);
+            if !name.ends_with(".py") || name.starts_with("__init__") || name.starts_with(".#") {
+                continue;
+            }
+            let mut migration = Migration {
+                path: folder.path_of(&file),
+                content: Some(entry.id),
+                ..Migration::default()
+            };
+            match &*folder.parsed(entry, parse)? {
+                Ok(Revision { node, labels, computed }) => {
+                    (migration.node, migration.labels) = (Some(node.clone()), labels.clone());
+                    // A label starts a branch on purpose, and that has a head of its own.
+                    migration.line = labels.first().map(|label| label.as_str().into());
+                    migration.trouble =
+                        computed.map(|it| Trouble::Unread(format!("does not spell out its {it}")));
+                }
+                Err(why) => migration.trouble = Some(Trouble::Unread(why.clone())),
+            }
+            migrations.push(migration);
+        }
+    }
+    resolve_needs(&mut migrations);
+    Ok(migrations)
+}
+
+/// `depends_on` also takes a label, or the start of an id.
+fn resolve_needs(migrations: &mut [Migration]) {
+    if migrations.iter().flat_map(|migration| &migration.node).all(|node| node.needs.is_empty()) {
+        return;
+    }
+    let mut ids: std::collections::BTreeMap<String, String> = Default::default();
+    for Migration { node, labels, .. } in &*migrations {
+        let Some(Node { id, .. }) = node else { continue };
+        ids.extend(labels.iter().chain([&id.id]).map(|name| (name.clone(), id.id.clone())));
+    }
+    for link in migrations.iter_mut().flat_map(|it| &mut it.node).flat_map(|node| &mut node.needs) {
+        let name = link.id.split('@').next().unwrap_or_default().to_owned();
+        if let Some((_, id)) =
+            ids.range(name.clone()..).next().filter(|(it, _)| it.starts_with(&name))
+        {
+            link.id.clone_from(id);
+        }
+    }
+}
+
+pub(super) fn recognises(sample: &Sample<'_>) -> bool {
+    (last_segment(sample.path) == "versions" && sample.has_beside("env.py"))
+        || (sample.nearby_has("env.py")
+            && !sample.has("env.py")
+            && sample.says_in_any(".py", "\ndown_revision"))
+}

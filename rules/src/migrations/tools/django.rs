@@ -1,0 +1,233 @@
+//! Django: each module of an app's folder has a class `Migration`, which lists its `dependencies`.
+//!
+//! An id is the module's path. Each app has one leaf, and all apps together must have no cycle and no
+//! missing dependency.
+
+use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
+
+use crate::migrations::discover::Sample;
+use crate::migrations::python::{self, Assigned, Scope, Value};
+use crate::migrations::sequence::{Link, Migration, Node, Trouble, last_segment, parent_of};
+use crate::migrations::source::Folder;
+
+/// The labels of Django's own apps. A folder of such a name must have been given another label.
+const CONTRIB: [&str; 7] =
+    ["admin", "auth", "contenttypes", "flatpages", "redirects", "sessions", "sites"];
+const NO_CLASS: &str = "has no class Migration";
+
+/// An app's label, and the name of one of its migrations.
+type Pair = (String, Link);
+
+struct Class {
+    dependencies: Vec<Pair>,
+    run_before: Vec<Pair>,
+    replaces: Vec<Pair>,
+    /// Just inside the bracket of `dependencies`.
+    opening: Option<usize>,
+}
+
+struct Module {
+    name: String,
+    content: gix::ObjectId,
+    class: Rc<Result<Class, String>>,
+}
+
+struct App<'a> {
+    folder: &'a Folder<'a>,
+    label: String,
+    modules: Vec<Module>,
+}
+
+fn pairs(name: &str, value: Option<Value>) -> Result<Vec<Pair>, String> {
+    let computed = || format!("does not spell out its {name}");
+    let items = match value {
+        None => Vec::new(),
+        Some(Value::List(items, _)) => items,
+        Some(_) => return Err(computed()),
+    };
+    let mut pairs: Vec<Pair> = Vec::new();
+    for item in items {
+        match item {
+            // This is the first migration of some app, so it never moves a leaf.
+            Value::Call(function) if function == "swappable_dependency" => {}
+            Value::List(pair, _) => match <[Value; 2]>::try_from(pair) {
+                Ok([Value::Text(label, _), Value::Text(id, at)]) => {
+                    pairs.push((label, Link { id, at }))
+                }
+                // Whichever app it is, its first or latest migration is there.
+                Ok([_, Value::Text(id, _)]) if id.starts_with("__") => {}
+                _ => return Err(computed()),
+            },
+            _ => return Err(computed()),
+        }
+    }
+    pairs.retain(|(_, link)| !link.id.starts_with("__"));
+    Ok(pairs)
+}
+
+fn parse(text: &[u8]) -> Result<Class, String> {
+    let names = ["dependencies", "run_before", "replaces"];
+    let Assigned { values: [dependencies, run_before, replaces], bases } =
+        python::read(text, Scope::Class(Some("Migration")), names)?;
+    let bases = bases.ok_or(NO_CLASS)?;
+    let opening = match dependencies {
+        Some(Value::List(_, opening)) => Some(opening),
+        None if !bases.ends_with("migrations.Migration") => {
+            return Err("may inherit its dependencies".into());
+        }
+        _ => None,
+    };
+    Ok(Class {
+        dependencies: pairs(names[0], dependencies)?,
+        run_before: pairs(names[1], run_before)?,
+        replaces: pairs(names[2], replaces)?,
+        opening,
+    })
+}
+
+/// What `apps.py` gives.
+struct Label(Option<String>);
+
+fn parse_label(text: &[u8]) -> Result<Label, String> {
+    Ok(Label(match python::read(text, Scope::Class(None), ["label"])?.values {
+        [Some(Value::Text(label, _))] => Some(label),
+        _ => None,
+    }))
+}
+
+impl<'a> App<'a> {
+    fn read(folder: &'a Folder<'a>) -> anyhow::Result<Self> {
+        let mut modules: Vec<Module> = Vec::new();
+        for (mut name, entry) in folder.entries()? {
+            if name
+                .strip_suffix(".py")
+                .is_some_and(|it| !it.starts_with(['_', '~']) && !it.contains('.'))
+            {
+                name.truncate(name.len() - ".py".len());
+                modules.push(Module {
+                    name,
+                    content: entry.id,
+                    class: folder.parsed(entry, parse)?,
+                });
+            }
+        }
+        // Many a folder of this name is not Django's.
+        let is_one =
+            |it: &Module| it.class.is_ok() || it.name.starts_with(|c: char| c.is_ascii_digit());
+        if !modules.iter().any(is_one) {
+            modules.clear();
+        }
+        let mut app = Self { folder, label: String::new(), modules };
+        app.label = app.find_label()?;
+        Ok(app)
+    }
+
+    /// It is what `apps.py` says, or else the name of the app's folder. But settings can give an app
+    /// another label and its migrations another place. Then it is what they call each other by.
+    fn find_label(&self) -> anyhow::Result<String> {
+        let home = parent_of(&self.folder.stored_at);
+        let mut label = last_segment(home).to_owned();
+        if let Some(file) = self.folder.elsewhere(&format!("{home}/apps.py"))?
+            && let Ok(Label(Some(given))) = &*self.folder.parsed(file, parse_label)?
+        {
+            label.clone_from(given);
+        }
+        let named = || {
+            let classes =
+                self.modules.iter().flat_map(|it| Some((&it.name, (*it.class).as_ref().ok()?)));
+            classes.flat_map(|(name, class)| {
+                class.dependencies.iter().chain(&class.replaces).map(move |pair| (name, pair))
+            })
+        };
+        if named().any(|(_, (its, _))| *its == label) {
+            return Ok(label);
+        }
+        let names: HashSet<&String> = self.modules.iter().map(|module| &module.name).collect();
+        let mut votes: BTreeMap<&String, usize> = BTreeMap::new();
+        for (name, (other, link)) in named() {
+            if names.contains(&link.id) && link.id != *name && !CONTRIB.contains(&other.as_str()) {
+                *votes.entry(other).or_default() += 1;
+            }
+        }
+        if let Some((other, _)) = votes.into_iter().max_by_key(|(_, votes)| *votes)
+            && self.folder.elsewhere(&format!("{}/{other}/migrations", parent_of(home)))?.is_none()
+        {
+            label.clone_from(other);
+        }
+        Ok(label)
+    }
+
+    /// The folder of the app with this label. Of several, as in a repository of many projects, the nearest.
+    fn folder_of<'b>(&'b self, label: &str, apps: &'b [App<'_>]) -> Option<&'b Folder<'b>> {
+        if label == self.label {
+            return Some(self.folder);
+        }
+        let shared = |app: &&App<'_>| {
+            app.folder
+                .path
+                .split('/')
+                .zip(self.folder.path.split('/'))
+                .take_while(|(a, b)| a == b)
+                .count()
+        };
+        let having = apps.iter().filter(|app| app.label == label && !app.modules.is_empty());
+        having.max_by_key(shared).filter(|_| !CONTRIB.contains(&label)).map(|app| app.folder)
+    }
+
+    fn node(&self, name: &str, class: &Class, apps: &[App<'_>]) -> Node {
+        let mut node = Node { id: Link::to(&self.folder.path_of(name)), ..Node::default() };
+        let locate = |(label, link): &Pair| {
+            let id = self.folder_of(label, apps)?.path_of(&link.id);
+            Some(Link { id, at: link.at.clone() })
+        };
+        for pair in &class.dependencies {
+            match locate(pair) {
+                Some(link) if pair.0 == self.label => node.parents.push(link),
+                Some(link) => node.needs.push(link),
+                None => node.reaches_out |= !CONTRIB.contains(&pair.0.as_str()),
+            }
+        }
+        let is_own = |pair: &&Pair| pair.0 == self.label;
+        node.children = class.run_before.iter().filter(is_own).filter_map(locate).collect();
+        node.replaces =
+            class.replaces.iter().filter(is_own).filter_map(locate).map(|it| it.id).collect();
+        if let (true, Some(at)) = (node.parents.is_empty(), class.opening) {
+            node.vacancy = Some((at..at, format!("({:?}, \"", self.label), "\"), "));
+        }
+        node
+    }
+}
+
+pub(super) fn read(folders: &[Folder<'_>]) -> anyhow::Result<Vec<Migration>> {
+    let apps: Vec<App<'_>> = folders.iter().map(App::read).collect::<anyhow::Result<_>>()?;
+    let mut migrations: Vec<Migration> = Vec::new();
+    for app in &apps {
+        let line: Rc<str> = app.folder.path.as_str().into();
+        for Module { name, content, class } in &app.modules {
+            let (node, trouble) = match &**class {
+                Ok(class) => (app.node(name, class, &apps), None),
+                Err(why) => {
+                    let node = Node { id: Link::to(&app.folder.path_of(name)), ..Node::default() };
+                    (node, Some(Trouble::Unread(why.clone())))
+                }
+            };
+            migrations.push(Migration {
+                path: [&node.id.id, ".py"].concat(),
+                content: Some(*content),
+                line: Some(Rc::clone(&line)),
+                node: Some(node),
+                trouble,
+                ..Migration::default()
+            });
+        }
+    }
+    Ok(migrations)
+}
+
+pub(super) fn recognises(sample: &Sample<'_>) -> bool {
+    let is_new = last_segment(sample.path) == "migrations"
+        && sample.names.iter().all(|name| *name == "__init__.py")
+        && (sample.has_beside("apps.py") || sample.nearby_has("manage.py"));
+    is_new || (sample.says(".py", "class migration(") && sample.says(".py", "migrations"))
+}
