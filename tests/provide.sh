@@ -38,13 +38,19 @@ from_conda_forge() {
         stop "Could not install $2 from conda-forge."
 }
 
+# from_npm_into FOLDER PACKAGE@VERSION...
+from_npm_into() {
+    packages=$FENCE_TEST_TOOLS/$1 && shift
+    [ "$(cat "$packages/installed" 2>/dev/null)" != "$*" ] || return 0
+    echo "Installing: $*"
+    mkdir -p "$packages"
+    npm install --silent --ignore-scripts --prefix "$packages" "$@"
+    echo "$*" >"$packages/installed"
+}
+
 # from_npm PACKAGE@VERSION...
 from_npm() {
-    [ "$(cat "$FENCE_TEST_TOOLS/node/installed" 2>/dev/null)" != "$*" ] || return 0
-    echo "Installing: $*"
-    mkdir -p "$FENCE_TEST_TOOLS/node"
-    npm install --silent --ignore-scripts --prefix "$FENCE_TEST_TOOLS/node" "$@"
-    echo "$*" >"$FENCE_TEST_TOOLS/node/installed"
+    from_npm_into node "$@"
 }
 
 # from_pypi REQUIREMENT...

@@ -59,6 +59,17 @@ mod db {
     mod reruns;
 }
 
+mod sound {
+    mod audit;
+    mod bad_input;
+    mod fix;
+    mod init;
+    mod next;
+    mod real_tools;
+    mod scene;
+    mod verdicts;
+}
+
 mod faults;
 mod formats;
 mod reference;
@@ -88,7 +99,7 @@ mod hook {
     mod paths_against_git;
     mod people;
     mod repo_rules;
-    mod scene;
+    pub mod scene;
     mod serial;
     mod standalone;
 }

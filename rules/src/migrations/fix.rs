@@ -97,7 +97,7 @@ impl Sound<'_> {
             let (outcome, frozen_for) = (&case.outcome, case.outcome.rule.frozen_for());
             let is_at_fault = !outcome.faults.is_empty() || !case.rivalries.is_empty();
             if is_at_fault {
-                plan.work.extend(own(outcome).map(|migration| migration.path.clone()));
+                plan.work.extend(outcome.own.iter().map(|migration| migration.path.clone()));
             }
             let mut steps: Vec<Step> = Vec::new();
             if frozen_for == FrozenFor::Everyone
@@ -127,11 +127,12 @@ impl Sound<'_> {
                 let id = |it: &Migration| it.node.as_ref().map(|node| node.id.id.clone());
                 let has_its_version = (ours.key(), id(ours)) == (landed.key(), id(landed));
                 outcome.after.at(&landed.path).is_none()
+                    && outcome.before.at(&ours.path).is_none()
                     && (ours.title() == landed.title()
                         || ours.content == landed.content
                         || has_its_version)
             };
-            steps.extend(own(outcome).find(is_renamed).map(|copy| removal(copy, landed)));
+            steps.extend(outcome.changed.iter().find(is_renamed).map(|copy| removal(copy, landed)));
         }
         Ok(steps)
     }
@@ -151,7 +152,7 @@ impl Sound<'_> {
             return Ok(Vec::new());
         }
         let has_no_number = |ours: &Rc<Migration>| ours.number().is_empty();
-        if let Some(generator) = tool.generator.filter(|_| own(outcome).any(has_no_number)) {
+        if let Some(generator) = tool.generator.filter(|_| outcome.own.iter().any(has_no_number)) {
             plan.advice.push(regenerating(landing, outcome, generator));
             return Ok(Vec::new());
         }
@@ -190,7 +191,7 @@ impl Sound<'_> {
     /// other numbers or parents. Moved, they would run twice.
     fn copies(&self, landing: &Landing, outcome: &Outcome<'_>) -> anyhow::Result<Vec<Step>> {
         let mut steps: Vec<Step> = Vec::new();
-        for ours in own(outcome) {
+        for ours in &outcome.own {
             for landed in
                 outcome.before.migrations.iter().filter(|landed| landed.title() == ours.title())
             {
@@ -247,10 +248,6 @@ impl Sound<'_> {
         }
         Ok(steps)
     }
-}
-
-fn own<'o>(outcome: &'o Outcome<'_>) -> impl Iterator<Item = &'o Rc<Migration>> {
-    outcome.changed.iter().filter(|migration| outcome.is_own(migration))
 }
 
 fn removal(copy: &Migration, landed: &Migration) -> Step {

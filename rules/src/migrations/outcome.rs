@@ -12,7 +12,7 @@ use super::moves;
 use super::rule::{Paths, Rule};
 use super::sequence::{Migration, Sequence};
 use super::source::{Place, Source};
-use super::versions::{late, rising};
+use super::versions::{late, rising, slot};
 
 pub(super) struct Outcome<'a> {
     pub rule: &'a Rule,
@@ -23,6 +23,8 @@ pub(super) struct Outcome<'a> {
     pub after: Rc<Sequence>,
     /// What `after` has anew, or has otherwise.
     pub changed: Vec<Rc<Migration>>,
+    /// Those of them that are the work's own, and no landed migration in another form.
+    pub own: Vec<Rc<Migration>>,
     /// Those that the trunk did not have.
     pub faults: Vec<Fault>,
     /// Landed migrations that are edited, renamed or removed, other than to mend a fault.
@@ -76,6 +78,17 @@ pub(super) fn with_all_others(
     Ok(places)
 }
 
+/// Those of `changed` that take neither the path nor the version of a landed one that is `gone`.
+fn own_among(changed: &[Rc<Migration>], gone: &[Rc<Migration>]) -> Vec<Rc<Migration>> {
+    let paths: HashSet<&String> = gone.iter().map(|landed| &landed.path).collect();
+    let (edited, mut own): (Vec<&Rc<Migration>>, Vec<&Rc<Migration>>) =
+        changed.iter().partition(|migration| paths.contains(&migration.path));
+    let mut vacant: HashSet<_> = gone.iter().filter_map(|landed| slot(landed)).collect();
+    edited.into_iter().filter_map(|it| slot(it)).for_each(|kept| _ = vacant.remove(&kept));
+    own.retain(|migration| !slot(migration).is_some_and(|its| vacant.remove(&its)));
+    own.into_iter().cloned().collect()
+}
+
 impl<'a> Outcome<'a> {
     pub fn of(
         source: &Source<'_>,
@@ -86,26 +99,23 @@ impl<'a> Outcome<'a> {
         let before = source.landed(rule, &places, landing.trunk.tip)?;
         let after = landing.result(source, rule, &places, &before)?;
         let (changed, mut gone) = (after.unlike(&before), before.unlike(&after));
+        let own = own_among(&changed, &gone);
         // The tool does not mind in which of its folders a migration lies.
         let moved: HashSet<_> =
             changed.iter().map(|it| (it.name(), it.content, it.key())).collect();
         gone.retain(|it| !moved.contains(&(it.name(), it.content, it.key())));
         let (faults, unread) = Default::default();
         let mut outcome =
-            Self { rule, places, before, after, changed, faults, altered: gone, unread };
+            Self { rule, places, before, after, changed, own, faults, altered: gone, unread };
         outcome.find_faults();
         outcome.allow_for_the_unread();
         outcome.excuse_mends(source, landing)?;
         Ok(outcome)
     }
 
-    /// Whether it is the work's own, and not an edit of what has landed.
     pub fn is_own(&self, migration: &Rc<Migration>) -> bool {
-        let is_beside_the_landed = |landed: &Rc<Migration>| {
-            !landed.is_same_as(migration)
-                && self.after.at(&landed.path).is_some_and(|it| Rc::ptr_eq(it, landed))
-        };
-        self.before.at(&migration.path).is_none_or(is_beside_the_landed)
+        let start = self.own.partition_point(|own| own.path < migration.path);
+        self.own.get(start).is_some_and(|own| Rc::ptr_eq(own, migration))
     }
 
     fn concerns_other_folders(&self) -> bool {

@@ -30,15 +30,12 @@ impl Case<'_> {
             self.rivalries.iter().map(|(ours, _)| ours).collect();
         at_fault.extend(self.outcome.faults.iter().filter_map(|fault| self.own_part_of(fault)));
         at_fault.retain(|migration| !migration.number().is_empty());
-        let mut moving: Vec<&Rc<Migration>> = self.outcome.changed.iter().collect();
+        let mut moving: Vec<&Rc<Migration>> = self.outcome.own.iter().collect();
         moving.retain(|ours| {
             let is_after = |other: &&Rc<Migration>| {
                 other.line == ours.line && (other.key(), other.unit()) <= (ours.key(), ours.unit())
             };
-            self.outcome.is_own(ours)
-                && !is_undo(ours)
-                && !ours.number().is_empty()
-                && at_fault.iter().any(is_after)
+            !is_undo(ours) && !ours.number().is_empty() && at_fault.iter().any(is_after)
         });
         moving.sort_by_key(|migration| (migration.key(), migration.unit()));
         moving
@@ -47,7 +44,7 @@ impl Case<'_> {
     /// The migration that an undo script of the work's goes with: one of its version, and if there are
     /// several, the one whose name is most like its own.
     fn undone_by(&self, undo: &Migration) -> Option<&Rc<Migration>> {
-        let own = self.outcome.changed.iter().filter(|it| self.outcome.is_own(it) && !is_undo(it));
+        let own = self.outcome.own.iter().filter(|it| !is_undo(it));
         let likeness = |other: &&Rc<Migration>| {
             let (ours, theirs) = (undo.title().bytes(), other.title().bytes());
             let same = |(a, b): &(u8, u8)| a == b;
@@ -98,7 +95,7 @@ impl Sound<'_> {
             };
             let free =
                 self.free_numbers(outcome.rule, &outcome.places, landing, (line, &taken), &is_own)?;
-            let undos = outcome.changed.iter().filter(|it| is_undo(it) && outcome.is_own(it));
+            let undos = outcome.own.iter().filter(|it| is_undo(it));
             for (files, digits) in
                 moving.chunk_by(|a, b| a.unit() == b.unit()).zip(free.into_iter().flatten())
             {

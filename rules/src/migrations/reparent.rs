@@ -94,8 +94,7 @@ pub(super) fn steps(
     source: &Source<'_>,
     outcome: &Outcome<'_>,
 ) -> anyhow::Result<Result<Vec<Step>, String>> {
-    let own =
-        Sequence::new(outcome.changed.iter().filter(|it| outcome.is_own(it)).cloned().collect());
+    let own = Sequence::new(outcome.own.clone());
     let (landed, merged) = (Chain::of(&outcome.before), Chain::of(&outcome.after));
     let mut moved: Vec<Moved<'_>> = Vec::new();
     for (line, members) in at_fault(outcome, &own) {

@@ -91,7 +91,7 @@ impl Sound<'_> {
         is_own: &dyn Fn(&Claim) -> bool,
     ) -> anyhow::Result<Vec<Rivalry>> {
         let mut rivalries: Vec<Rivalry> = Vec::new();
-        for ours in outcome.changed.iter().filter(|ours| outcome.is_own(ours)) {
+        for ours in &outcome.own {
             let is_at_fault =
                 outcome.faults.iter().flat_map(|it| &it.migrations).any(|it| Rc::ptr_eq(it, ours));
             let is_named = !ours.number().is_empty();

@@ -124,4 +124,4 @@ macro_rules! cases {
         })*
     };
 }
-pub(super) use cases;
+pub(crate) use cases;

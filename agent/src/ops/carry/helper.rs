@@ -166,7 +166,9 @@ impl Helper<'_> {
                 acquires: false,
                 acquires_refs: true,
             };
-            return Ok(sequence::push(&session, self.config, remote, &request)?.output);
+            let sent = sequence::push(&session, self.config, remote, &request)?;
+            sent.warnings.iter().for_each(|warning| report::note(warning));
+            return Ok(sent.output);
         }
         let as_given = |target: &Target| Move {
             update: target.against(&self.listed),

@@ -29,7 +29,6 @@ struct Listed {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Snapshot {
-    id: String,
     prev_id: String,
 }
 
@@ -91,7 +90,7 @@ fn read_journal(folder: &Folder<'_>, file: Entry) -> anyhow::Result<Vec<Migratio
 }
 
 /// One for each entry that has a snapshot. The tool minds only two snapshots that name one parent, so
-/// one whose parent is gone follows the entry before it.
+/// any other follows the entry before it.
 fn nodes(folder: &Folder<'_>, entries: &[Listed]) -> anyhow::Result<Vec<Option<Node>>> {
     let files: HashMap<String, Entry> = folder.inside("meta")?.entries()?.into_iter().collect();
     let file_of = |entry: &Listed| {
@@ -107,14 +106,13 @@ fn nodes(folder: &Folder<'_>, entries: &[Listed]) -> anyhow::Result<Vec<Option<N
         let name = file_of(entry);
         let file = files.get(&name).filter(|_| owners[&name] == entry.tag);
         let snapshot = file.map(|file| folder.parsed(*file, parse::<Snapshot>)).transpose()?;
-        let Some(Ok(Some(Snapshot { id, prev_id }))) = snapshot.as_deref() else {
+        let Some(Ok(Some(Snapshot { prev_id }))) = snapshot.as_deref() else {
             nodes.push(None);
             continue;
         };
         let parent = parents.entry(prev_id.clone()).or_insert(previous).clone();
         let own = Link::to(&entry.tag);
         previous = Some(own.clone());
-        parents.insert(id.clone(), previous.clone());
         nodes.push(Some(Node { id: own, parents: Vec::from_iter(parent), ..Node::default() }));
     }
     Ok(nodes)
