@@ -2,11 +2,13 @@
 
 mod agents;
 mod client;
+mod histories;
 mod load;
 mod pushes;
 mod report;
 mod rules;
 mod servers;
+mod sound;
 
 /// A benchmark is handed the factor by which to grow its sizes.
 type Benchmark = fn(usize);
@@ -17,6 +19,10 @@ const ALL: &[(&str, Benchmark)] = &[
     ("rules", rules::every_rule),
     ("numbers", rules::a_migration_among_many_branches),
     ("history", rules::branches_at_old_commits),
+    ("sound", sound::no_migration),
+    ("django", sound::a_django_migration),
+    ("branches", sound::many_branches_in_one_push),
+    ("audit", sound::audit),
     ("refs", pushes::many_refs),
     ("install", pushes::many_repositories),
     ("grants", servers::grants),

@@ -1,104 +1,29 @@
 //! What the rules on content add to a push.
 
-use std::fmt::Write;
-use std::time::{SystemTime, UNIX_EPOCH};
+use fence_tests::{Remote, Run};
 
-use fence_tests::{Clone, Remote, Run};
-
+use crate::histories::{HOUR, Stream, clone_of_main, many_branches, peak_memory, with_no_hook};
 use crate::pushes::with_no_op_hooks;
-use crate::report::{compare, megabytes, time};
+use crate::report::{compare, time};
 
-const RULES_FILE: &str = r#"version = 1
+pub const RULES_FILE: &str = r#"version = 1
 guard-history = true
 guard-ref = ["agents/*"]
 guard-path = ["db/migrations", "**/package-lock.json"]
 guard-numbers = ["db/migrations"]
 guard-serial = ["alembic/versions"]
 "#;
-const HOUR: u64 = 3600;
-
-/// A history, as input for `git fast-import`.
-#[derive(Default)]
-struct Stream {
-    text: String,
-    commits: usize,
-}
-
-impl Stream {
-    /// Gives the commit's mark, by which it can be a parent.
-    fn commit(&mut self, branch: &str, age: u64, parents: &[usize]) -> usize {
-        let date = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() - age;
-        self.commits += 1;
-        let mark = self.commits;
-        let header =
-            format!("commit refs/heads/{branch}\nmark :{mark}\ncommitter T <t@example.com>");
-        writeln!(self.text, "{header} {date} +0000\ndata {}\n{mark}", mark.to_string().len())
-            .unwrap();
-        for (word, parent) in ["from", "merge"].iter().zip(parents) {
-            writeln!(self.text, "{word} :{parent}").unwrap();
-        }
-        mark
-    }
-
-    fn file(&mut self, path: &str, content: &str) {
-        writeln!(self.text, "M 644 inline {path}\ndata {}\n{content}", content.len()).unwrap();
-    }
-
-    fn branch(&mut self, name: &str, mark: usize) {
-        writeln!(self.text, "reset refs/heads/{name}\nfrom :{mark}").unwrap();
-    }
-
-    /// The first commit, with the rules file and something under each path that it names.
-    fn start(&mut self, age: u64) -> usize {
-        let mark = self.commit("main", age, &[]);
-        self.file(".git-fence.toml", RULES_FILE);
-        for path in ["db/migrations/0_start.sql", "web/package-lock.json", "alembic/versions/a.py"]
-        {
-            self.file(path, path);
-        }
-        mark
-    }
-
-    /// Gives `first` this history, packed and with no commit-graph, and the others a copy.
-    fn load_into(&self, first: &Remote, others: &[&Remote]) {
-        let import =
-            "cd shop.git; git fast-import --quiet --force; git repack -qad; git pack-refs --all";
-        first.sandbox.shell(import).feed(&self.text).ok();
-        for other in others {
-            let copy = format!(
-                "cp -a {0}/objects {0}/packed-refs shop.git; rm shop.git/refs/heads/main; sync",
-                first.path.display()
-            );
-            other.sandbox.shell(&copy).run().ok();
-        }
-    }
-}
-
-fn clone_of_main(remote: &Remote) -> Clone {
-    remote.sandbox.shell("git clone -q --single-branch shop.git a").run().ok();
-    Clone { sandbox: remote.sandbox.clone(), path: remote.sandbox.path("a") }
-}
-
-fn with_no_hook() -> Remote {
-    let remote = Remote::plain(&[]);
-    remote.git(&["config", "receive.advertisePushOptions", "true"]).ok();
-    remote
-}
-
-/// The fence runs the hook that was there before it when it has done its work, as its child.
-fn peak_memory(remote: &Remote, push: impl FnOnce()) -> String {
-    remote.admin("install", &["--uninstall"]).ok();
-    remote.hook("pre-receive", r#"awk '/VmHWM/ {print $2}' /proc/$PPID/status >"$HOME/peak""#);
-    remote.admin("install", &["--repo-rules"]).ok();
-    push();
-    megabytes(remote.sandbox.read("peak").trim().parse().unwrap())
-}
 
 pub fn every_rule(_: usize) {
+    nothing_guarded(RULES_FILE);
+}
+
+/// A push that touches none of the paths in `rules`.
+pub fn nothing_guarded(rules: &str) {
     let options = ["--repo-rules", "--agent-merges", "--agent-user", "*"];
     let remotes = [with_no_op_hooks(), Remote::fenced(&options), Remote::fenced(&options)];
     let mut stream = Stream::default();
-    stream.start(HOUR);
+    stream.start(rules, HOUR);
     (1..100).for_each(|number| stream.file(&format!("db/migrations/{number}_a.sql"), "a"));
     stream.load_into(&remotes[0], &[&remotes[1], &remotes[2]]);
     let clones = remotes.each_ref().map(clone_of_main);
@@ -113,48 +38,14 @@ pub fn every_rule(_: usize) {
     });
 }
 
-/// `main` has 2,000 commits over two years, and each is the squash of a branch that nobody deleted.
-/// The open branches each add a migration. Of the rest, half are merged and half abandoned.
-fn many_branches(branches: usize, open: usize, migrations: usize) -> Stream {
-    const COMMITS: usize = 2000;
-    let age_of = |commit: usize| (COMMITS - commit) as u64 * 9 * HOUR + HOUR;
-    let mut stream = Stream::default();
-    let mut trunk = vec![stream.start(age_of(0))];
-    let per_commit = migrations / COMMITS;
-    for commit in 1..=COMMITS {
-        let mut mark = 0;
-        for branch in [&format!("squashed/{commit}"), "main"] {
-            mark = stream.commit(branch, age_of(commit), &[trunk[commit - 1]]);
-            for number in (commit - 1) * per_commit..commit * per_commit {
-                stream.file(
-                    &format!("db/migrations/{:06}_change.sql", number + 1),
-                    &number.to_string(),
-                );
-            }
-        }
-        trunk.push(mark);
-    }
-    for number in 0..open {
-        stream.commit(&format!("open/{number}"), HOUR, &[trunk[COMMITS - number % 30]]);
-        stream.file(&format!("db/migrations/{:06}_open.sql", migrations + 1 + number), "open");
-    }
-    for number in 0..branches - open - COMMITS {
-        let commit = number * 7919 % COMMITS;
-        if number % 2 == 0 {
-            stream.branch(&format!("merged/{number}"), trunk[commit]);
-        } else {
-            stream.commit(&format!("abandoned/{number}"), age_of(commit), &[trunk[commit]]);
-            stream.file("src/file", &number.to_string());
-        }
-    }
-    stream
-}
-
 pub fn a_migration_among_many_branches(scale: usize) {
     let (branches, open, migrations) = (5000 * scale, 200 * scale, 2000 * scale);
     println!("{branches} branches, {open} of them open, and {migrations} migrations");
     let remotes = [with_no_hook(), Remote::fenced(&["--repo-rules"])];
-    many_branches(branches, open, migrations).load_into(&remotes[0], &[&remotes[1]]);
+    let numbered =
+        |number: usize, _| (format!("db/migrations/{number:06}_change.sql"), number.to_string());
+    many_branches(RULES_FILE, [branches, open, migrations], numbered)
+        .load_into(&remotes[0], &[&remotes[1]]);
     let clones = remotes.each_ref().map(clone_of_main);
     let push = |variant: usize, round: usize| {
         let number = migrations + open + 1 + round;
@@ -172,7 +63,7 @@ pub fn a_migration_among_many_branches(scale: usize) {
 fn long_history(commits: usize) -> Stream {
     let topics = commits / 4;
     let mut stream = Stream::default();
-    let mut trunk = vec![stream.start(topics as u64 * HOUR + HOUR)];
+    let mut trunk = vec![stream.start(RULES_FILE, topics as u64 * HOUR + HOUR)];
     for topic in 0..topics {
         let age = (topics - topic) as u64 * HOUR;
         let path = if topic % 10 == 0 {

@@ -1,5 +1,6 @@
 //! Short fault runs. `tests/faults` makes the long ones.
 
+use fence_tests::faults::honest::{self, HonestRun};
 use fence_tests::faults::team::{Rules, TeamRun};
 use fence_tests::faults::{Pusher, Run};
 
@@ -65,4 +66,20 @@ fn a_team_under_the_rules_from_init_does_not() {
         tally.merges >= 15 && tally.duplicates == 0 && tally.changed_by_a_push == 0,
         "{tally:?}"
     );
+}
+
+#[test]
+#[ignore = "slow to set up: tests/run --all runs it"]
+fn an_honest_team_breaks_main_under_version_1() {
+    let tally = HonestRun { rules: honest::Rules::Version1, merges: 2, seed: seed() }.carry_out();
+    assert!(tally.breaks.iter().any(|how| how.contains("Conflicting migrations")), "{tally:#?}");
+}
+
+#[test]
+#[ignore = "slow to set up: tests/run --all runs it"]
+fn an_honest_team_does_not_under_the_rules_from_init() {
+    let tally = HonestRun { rules: honest::Rules::FromInit, merges: 15, seed: seed() }.carry_out();
+    println!("{tally:#?}");
+    assert!(tally.merges >= 15 && tally.refused > 0 && tally.breaks.is_empty(), "{tally:#?}");
+    assert!(50 * tally.needless.len() <= tally.operations, "{tally:#?}");
 }

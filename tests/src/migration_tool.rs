@@ -95,7 +95,7 @@ impl MigrationTool {
         if !ran.is_ok() {
             return Err(ran.to_string());
         }
-        let list = r#"git grep -how 't_[a-z0-9]*' -- "*${FOLDER#shop}/*" ':!*.json' || true"#;
+        let list = r#"git grep -how 't_[a-z0-9]*' -- ${SCRIPTS:-$FOLDER} ':!*.json' || true"#;
         let wanted: BTreeSet<String> =
             self.run(clone, database, list).lines().map(str::to_owned).collect();
         let skipped = &wanted - &database.tables();

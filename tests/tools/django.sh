@@ -1,5 +1,6 @@
 # shellcheck shell=sh disable=SC2034 # See README.md.
 FOLDER=shop/migrations
+SCRIPTS='shop/migrations billing/migrations'
 
 # Each model has a file of its own, so that git can merge two branches.
 set_up() {

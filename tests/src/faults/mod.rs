@@ -9,6 +9,7 @@
 
 mod agent;
 pub mod history;
+pub mod honest;
 mod nemesis;
 mod sentinels;
 mod servers;
