@@ -75,7 +75,7 @@ pub(super) struct Node {
     pub replaces: Vec<String>,
     /// For one with no parent: the part of its file to replace, and with what before and after the name.
     pub vacancy: Option<(Range<usize>, String, &'static str)>,
-    /// Whether it names a migration in a folder that was not read.
+    /// Whether it names a migration in another folder, which may not have been read.
     pub reaches_out: bool,
 }
 

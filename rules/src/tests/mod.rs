@@ -3,4 +3,5 @@
 mod ancestry;
 mod oracle;
 mod pushes;
-mod world;
+mod sound;
+pub(crate) mod world;

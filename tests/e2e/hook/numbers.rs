@@ -99,6 +99,8 @@ cases! {
         "git mv db/0042_a.sql db/0043_a.sql; save move; push a" => Passes;
     renaming_ones_own_passes: "on -b a; add db/0042_a.sql; push a",
         "git mv db/0042_a.sql db/0042_better.sql; save move; push a" => Passes;
+    two_branches_can_trade_numbers: "on -b b; add db/0042_b.sql; on -b a main; add db/0043_a.sql; push a b",
+        "git mv db/0043_a.sql db/0042_a.sql; save trade; on b; git mv db/0042_b.sql db/0043_b.sql; save trade; push a b" => Passes;
     other_work_on_a_branch_that_has_lost_its_number_passes: SECOND_MERGE, "on a; add code; push a" => Passes;
 }
 
@@ -119,6 +121,12 @@ fn numbers_that_a_trunk_had_twice_before_may_stay() {
     scene.play("fence-hook install --bare ../shop.git --guard-numbers db").ok();
     let _ = scene.judge("add db/2_c.sql; push main", Passes);
     let _ = scene.judge("add db/1_c.sql; person main", Behind("has the number 1"));
+    let renumber = "git reset -q --hard origin/main; git mv db/2_c.sql db/3_c.sql";
+    let _ = scene.judge(&format!("{renumber}; save move; push main"), Behind("has landed on main"));
+    let _ = scene.judge(
+        &format!("{renumber}; git mv db/1_b.sql db/2_b.sql; save mend; push main main:mend"),
+        Passes,
+    );
 }
 
 #[test]

@@ -44,12 +44,18 @@ pub struct Scene {
     pub clone: Clone,
     server: Server,
     options: String,
+    words: &'static str,
     issuer: Option<Issuer>,
 }
 
 impl Scene {
     /// `start` makes the first commits of `main`, and a person pushes them.
     pub fn new(server: Server, rules: &str, start: &str) -> Self {
+        Self::with_words(server, rules, "", start)
+    }
+
+    /// The same, with more `words` for its scripts.
+    pub fn with_words(server: Server, rules: &str, words: &'static str, start: &str) -> Self {
         let rules = format!("--exempt-user maintainer --agent-user bot-* {rules}");
         let rules: Vec<&str> = rules.split_whitespace().collect();
         let (clone, options, issuer) = match server {
@@ -69,7 +75,7 @@ impl Scene {
             }
         };
         let options: Vec<String> = options.iter().map(|option| format!("-o{option}")).collect();
-        let scene = Self { clone, server, options: options.join(" "), issuer };
+        let scene = Self { clone, server, options: options.join(" "), words, issuer };
         scene.play(&format!("{start}; person main")).ok();
         scene
     }
@@ -83,7 +89,7 @@ impl Scene {
     }
 
     pub fn play(&self, script: &str) -> Ran {
-        let mut shell = self.sandbox().shell(&format!("{VERBS}\n{script}"));
+        let mut shell = self.sandbox().shell(&format!("{VERBS}\n{}\n{script}", self.words));
         shell.env("FENCE", &self.options).current_dir(&self.clone.path).run()
     }
 

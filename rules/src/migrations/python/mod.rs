@@ -76,11 +76,13 @@ impl Lexer<'_> {
     fn advance(&mut self) -> Result<bool, String> {
         let (text, mut depth) = (self.text, 0_usize);
         // What follows a semicolon is as deep as what came before it.
-        let mut line_start = (self.at == 0 || text[self.at - 1] != b';').then_some(self.at);
+        let mut line_start =
+            (self.at == 0 || text.get(self.at - 1) != Some(&b';')).then_some(self.at);
         self.tokens.clear();
         while let Some(&byte) = text.get(self.at) {
             let mut token =
                 Token { kind: Kind::Sign(byte), start: self.at, end: self.at + 1, depth };
+            let first = self.at;
             self.at += 1;
             match byte {
                 b' ' | b'\t' | b'\x0c' => continue,
@@ -119,7 +121,7 @@ impl Lexer<'_> {
                 _ => {}
             }
             if let (true, Some(start)) = (self.tokens.is_empty(), line_start) {
-                self.indent = token.start - start;
+                self.indent = first - start;
             }
             if self.tokens.len() < PYTHON_STATEMENT_TOKENS {
                 self.tokens.push(token);

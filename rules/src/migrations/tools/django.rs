@@ -172,7 +172,7 @@ impl<'a> App<'a> {
                 .count()
         };
         let having = apps.iter().filter(|app| app.label == label && !app.modules.is_empty());
-        having.max_by_key(shared).filter(|_| !CONTRIB.contains(&label)).map(|app| app.folder)
+        having.max_by_key(shared).map(|app| app.folder)
     }
 
     fn node(&self, name: &str, class: &Class, apps: &[App<'_>]) -> Node {
@@ -182,10 +182,11 @@ impl<'a> App<'a> {
             Some(Link { id, at: link.at.clone() })
         };
         for pair in &class.dependencies {
-            match locate(pair) {
-                Some(link) if pair.0 == self.label => node.parents.push(link),
-                Some(link) => node.needs.push(link),
-                None => node.reaches_out |= !CONTRIB.contains(&pair.0.as_str()),
+            if pair.0 == self.label {
+                node.parents.extend(locate(pair));
+            } else if !CONTRIB.contains(&pair.0.as_str()) {
+                node.needs.extend(locate(pair));
+                node.reaches_out = true;
             }
         }
         let is_own = |pair: &&Pair| pair.0 == self.label;
