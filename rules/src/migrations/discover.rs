@@ -1,13 +1,14 @@
 //! Finds a repository's folders of migrations, and tells each one's tool by its content.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 
 use fence_common::git_process::spelt;
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
 use super::rule::{Paths, Rule};
-use super::sequence::{Version, last_segment, parent_of};
+use super::sequence::{Key, Version, last_segment, parent_of};
 use super::source::Source;
 use super::tools::{self, Tool};
 use crate::patterns::PathPattern;
@@ -87,6 +88,13 @@ fn lineage(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(path), |path| (!path.is_empty()).then(|| parent_of(path)))
 }
 
+/// Those of `files` that lie in `folder`, at any depth.
+fn beneath<'f>(files: &BTreeSet<&'f str>, folder: &str) -> Vec<&'f str> {
+    let start = format!("{folder}/");
+    let later = files.range::<str, _>((Bound::Included(start.as_str()), Bound::Unbounded));
+    later.copied().take_while(|file| file.starts_with(&start)).collect()
+}
+
 impl Sample<'_> {
     pub fn has(&self, path: &str) -> bool {
         self.files.contains(joined(self.path, path).as_str())
@@ -98,6 +106,13 @@ impl Sample<'_> {
 
     pub fn has_in_a_subfolder(&self, file: &str) -> bool {
         self.numbered().any(|name| self.has(&format!("{name}/{file}")))
+    }
+
+    /// The names of the files in its subfolders that start with a digit.
+    pub fn in_numbered_subfolders(&self) -> impl Iterator<Item = &str> {
+        self.numbered()
+            .flat_map(|name| beneath(self.files, &joined(self.path, name)))
+            .map(last_segment)
     }
 
     /// Whether it or a folder above it has a file of this name.
@@ -223,7 +238,7 @@ pub fn among(files: &BTreeSet<&str>, read: Read<'_>) -> Found {
         match reason {
             Some(reason) => found.passed_over.push(((*path).to_owned(), reason)),
             None if is_a_part => {}
-            None => found.folders.push((root_of(path, tool).to_owned(), tool)),
+            None => found.folders.push((root_of(path, tool, files).to_owned(), tool)),
         }
     }
     found.folders.dedup();
@@ -277,17 +292,30 @@ fn is_part_of(outer: &Tool, inside: &str, inner: &Tool) -> bool {
     is_a_migration || (reads_subfolders && outer == inner)
 }
 
-/// Flyway reads a folder with all that is beneath it, unless there is one for each database.
-fn root_of<'p>(folder: &'p str, tool: &Tool) -> &'p str {
+/// Flyway reads a folder with all that is beneath it. But each subfolder is a location of its own where
+/// they are named for databases, or start at one version.
+fn root_of<'p>(folder: &'p str, tool: &Tool, files: &BTreeSet<&str>) -> &'p str {
     let is_a_root = |path: &&str| {
-        is_a_database(last_segment(path))
-            || last_segment(path).to_lowercase().starts_with("migration")
+        let name = last_segment(path).to_lowercase();
+        is_a_database(&name) || name.starts_with("migration") || name == "sql"
     };
-    let is_shared = ["common", "shared"].contains(&last_segment(folder));
-    lineage(folder)
-        .find(is_a_root)
-        .filter(|_| tool.name == "flyway" && !is_shared)
-        .unwrap_or(folder)
+    let Some(root) =
+        lineage(folder).find(is_a_root).filter(|root| tool.name == "flyway" && *root != folder)
+    else {
+        return folder;
+    };
+    let part_of =
+        |path: &'_ str| path[root.len() + 1..].split('/').next().unwrap_or_default().to_owned();
+    let versions: BTreeSet<(Key, String)> = beneath(files, root)
+        .into_iter()
+        .filter_map(|file| {
+            Some((tool.version_in(last_segment(file)).filter(|it| !it.is_undo)?.key, part_of(file)))
+        })
+        .collect();
+    let lowest =
+        versions.iter().take_while(|(key, _)| Some(key) == versions.first().map(|first| &first.0));
+    let is_divided = lowest.count() > 1 || versions.iter().any(|(_, part)| is_a_database(part));
+    if is_divided { &folder[..root.len() + 1 + part_of(folder).len()] } else { root }
 }
 
 fn patterns<'p>(paths: impl IntoIterator<Item = &'p str>) -> Vec<PathPattern> {

@@ -18,6 +18,7 @@ mod chain;
 pub mod discover;
 mod fault;
 pub mod fix;
+mod folder;
 mod judge;
 mod merge;
 mod moves;

@@ -168,7 +168,11 @@ impl Sequence {
     /// Those that `other` does not have just so.
     pub fn unlike(&self, other: &Self) -> Vec<Rc<Migration>> {
         let mut theirs = other.migrations.as_slice();
-        let mut is_theirs = |ours: &Migration| {
+        let mut is_theirs = |ours: &Rc<Migration>| {
+            if let Some(rest) = theirs.split_first().filter(|(first, _)| Rc::ptr_eq(first, ours)) {
+                theirs = rest.1;
+                return true;
+            }
             theirs = &theirs[theirs.iter().take_while(|their| their.path < ours.path).count()..];
             let mut alike = theirs.iter().take_while(|their| their.path == ours.path);
             alike.any(|their| their.is_same_as(ours))

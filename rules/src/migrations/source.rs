@@ -1,18 +1,16 @@
-//! How a tool's reader gets at a commit's files. What has been read is not read again.
+//! Reads the sequences that commits have. The last few are kept.
 
-use std::any::{Any, TypeId};
-use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, VecDeque};
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::os::unix::ffi::OsStringExt;
 use std::rc::Rc;
 
-use anyhow::ensure;
-use fence_common::git_process::{spelt, unspelt};
-use fence_common::limits::{MIGRATION_FILES, MIGRATION_SOURCE_BYTES, TREE_DEPTH};
+use fence_common::git_process::unspelt;
+use fence_common::limits::MIGRATION_SOURCE_BYTES;
 use gix::ObjectId;
 use gix::bstr::{BString, ByteSlice};
-use gix::objs::tree::EntryKind;
 
+use super::folder::{Folder, Kept};
 use super::rule::{Order, Rule};
 use super::sequence::{Check, Sequence};
 use crate::repo::{Change, Entry, Repository};
@@ -43,28 +41,14 @@ type Origin = (&'static str, Option<Order>, Vec<(String, Entry)>);
 
 pub(super) struct Source<'r> {
     pub repository: &'r Repository,
-    parsed: RefCell<HashMap<(ObjectId, TypeId), Rc<dyn Any>>>,
+    /// What its folders have read.
+    pub kept: Kept,
     sequences: RefCell<VecDeque<(Origin, Rc<Sequence>)>>,
-    /// How many names the present reading has met.
-    listed: Cell<usize>,
-}
-
-/// One folder, as a commit has it.
-pub(super) struct Folder<'a> {
-    source: &'a Source<'a>,
-    commit: ObjectId,
-    /// What it is called in the paths of its migrations.
-    pub path: String,
-    /// Where the commit has it.
-    pub stored_at: String,
-    /// Only what the newer side has anew is listed.
-    change: Change,
 }
 
 impl<'r> Source<'r> {
     pub fn new(repository: &'r Repository) -> Self {
-        let (parsed, sequences, listed) = Default::default();
-        Self { repository, parsed, sequences, listed }
+        Self { repository, kept: Kept::default(), sequences: RefCell::default() }
     }
 
     pub fn entry(&self, commit: ObjectId, path: &str) -> anyhow::Result<Option<Entry>> {
@@ -106,14 +90,13 @@ impl<'r> Source<'r> {
         places: impl Iterator<Item = (&'p str, &'p str)>,
         commit: ObjectId,
     ) -> anyhow::Result<Rc<Sequence>> {
-        let mut folders: Vec<Folder<'_>> = Vec::new();
+        let (mut folders, mut contents) = (Vec::<Folder<'_>>::new(), Vec::<(String, Entry)>::new());
         for (path, stored_at) in places {
             let change = Change { before: None, after: self.entry(commit, stored_at)? };
-            let (path, stored_at) = (path.to_owned(), stored_at.to_owned());
-            folders.push(Folder { source: self, commit, path, stored_at, change });
+            contents.extend(change.after.map(|entry| (path.to_owned(), entry)));
+            folders.push(Folder::new(self, rule.tool, commit, (path, stored_at), change));
         }
-        let contents = folders.iter().filter_map(|it| Some((it.path.clone(), it.change.after?)));
-        let origin: Origin = (rule.tool.name, rule.order, contents.collect());
+        let origin: Origin = (rule.tool.name, rule.order, contents);
         let mut kept = self.sequences.borrow_mut();
         let known = kept.iter().position(|(its, _)| *its == origin).and_then(|at| kept.remove(at));
         let sequence = match known {
@@ -137,96 +120,22 @@ impl<'r> Source<'r> {
         for Place { was, .. } in places {
             let change =
                 self.repository.compare(Some(other), Some(commit), bytes(was).as_bstr())?;
-            let (path, stored_at) = (was.clone(), was.clone());
-            folders.push(Folder { source: self, commit, path, stored_at, change });
+            folders.push(Folder::new(self, rule.tool, commit, (was, was), change));
         }
         self.sequence(rule, &folders)
     }
 
     fn sequence(&self, rule: &Rule, folders: &[Folder<'_>]) -> anyhow::Result<Sequence> {
-        self.listed.set(0);
+        self.kept.listed.set(0);
         let mut migrations = rule.tool.read(folders)?;
-        for version in migrations.iter_mut().filter_map(|migration| migration.version.as_mut()) {
+        for migration in migrations.iter_mut().filter(|_| rule.order.is_some()) {
+            let Some(version) = &mut Rc::make_mut(migration).version else { continue };
             version.check = match (rule.order, version.check) {
                 (Some(Order::Rising), _) => Check::Rising,
-                (Some(Order::Any), Check::Rising) => Check::Distinct,
+                (_, Check::Rising) => Check::Distinct,
                 (_, check) => check,
             };
         }
-        Ok(Sequence::new(migrations.into_iter().map(Rc::new).collect()))
-    }
-}
-
-impl<'a> Folder<'a> {
-    /// What is directly in it, in order of name.
-    pub fn entries(&self) -> anyhow::Result<Vec<(String, Entry)>> {
-        let differences = self.source.repository.objects()?.newer_differences(self.change)?;
-        let listed = self.source.listed.get() + differences.len();
-        self.source.listed.set(listed);
-        ensure!(listed <= MIGRATION_FILES, "{} holds more than {MIGRATION_FILES} files", self.path);
-        let named = |(name, change): (BString, Change)| {
-            let name = String::from_utf8(name.into()).unwrap_or_else(|bad| spelt(bad.as_bytes()));
-            Some((name, change.after?))
-        };
-        Ok(differences.into_iter().filter_map(named).collect())
-    }
-
-    /// Every file in it and in its subfolders that are not hidden, by its path from here.
-    pub fn files_beneath(&self) -> anyhow::Result<Vec<(String, Entry)>> {
-        let (mut files, mut pending) = (Vec::<(String, Entry)>::new(), vec![String::new()]);
-        while let Some(start) = pending.pop() {
-            ensure!(
-                start.matches('/').count() <= TREE_DEPTH,
-                "folders are nested beyond the limit of {TREE_DEPTH}"
-            );
-            for (name, entry) in self.inside(&start)?.entries()? {
-                if !entry.is_folder() {
-                    files.push((format!("{start}{name}"), entry));
-                } else if !name.starts_with('.') {
-                    pending.push(format!("{start}{name}/"));
-                }
-            }
-        }
-        Ok(files)
-    }
-
-    /// One of its subfolders. The empty path is the folder itself.
-    pub fn inside(&self, path: &str) -> anyhow::Result<Self> {
-        let (objects, name) = (self.source.repository.objects()?, bytes(path));
-        let before = objects.entry_at(self.change.before, name.as_bstr())?;
-        let change = Change { before, after: objects.entry_at(self.change.after, name.as_bstr())? };
-        Ok(Self { path: self.path.clone(), stored_at: self.stored_at.clone(), change, ..*self })
-    }
-
-    /// What is at `path` beneath `top`, which is one of its entries, or else beneath the folder itself.
-    pub fn find(&self, top: Option<Entry>, path: &str) -> anyhow::Result<Option<Entry>> {
-        self.source.repository.objects()?.entry_at(top.or(self.change.after), bytes(path).as_bstr())
-    }
-
-    /// What its commit has at a path from the top of the repository.
-    pub fn elsewhere(&self, path: &str) -> anyhow::Result<Option<Entry>> {
-        self.source.entry(self.commit, path)
-    }
-
-    pub fn path_of(&self, name: &str) -> String {
-        [&self.path, "/", name].concat()
-    }
-
-    /// What `parse` makes of a file. An error is the rest of a sentence that starts with its path.
-    pub fn parsed<T: 'static>(
-        &self,
-        file: Entry,
-        parse: fn(&[u8]) -> Result<T, String>,
-    ) -> anyhow::Result<Rc<Result<T, String>>> {
-        if !matches!(file.kind, EntryKind::Blob | EntryKind::BlobExecutable) {
-            return Ok(Rc::new(Err("is not a plain file".into())));
-        }
-        let (key, mut parsed) = ((file.id, TypeId::of::<T>()), self.source.parsed.borrow_mut());
-        if let Some(Ok(known)) = parsed.get(&key).cloned().map(Rc::downcast) {
-            return Ok(known);
-        }
-        let result = Rc::new(self.source.text(file.id)?.and_then(|text| parse(&text)));
-        parsed.insert(key, result.clone());
-        Ok(result)
+        Ok(Sequence::new(migrations))
     }
 }

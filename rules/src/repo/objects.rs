@@ -242,6 +242,12 @@ impl Objects {
         id: ObjectId,
         max_bytes: usize,
     ) -> anyhow::Result<Option<Option<Vec<u8>>>> {
+        // Asking first where each is and how large would take as long again as reading them.
+        if let Some(store) = self.stored.first()
+            && let Ok(Some(object)) = find(store, id, &mut self.buffer.borrow_mut())
+        {
+            return Ok(Some((object.data.len() <= max_bytes).then(|| object.data.to_vec())));
+        }
         self.blob(id, max_bytes)
             .map(Some)
             .or_else(|error| if self.has(id) { Err(error) } else { Ok(None) })

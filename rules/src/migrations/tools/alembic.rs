@@ -1,11 +1,15 @@
 //! Alembic: each module gives its `revision` and its `down_revision`. File names mean nothing.
 
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
 use gix::bstr::ByteSlice;
 
 use crate::migrations::discover::Sample;
+use crate::migrations::folder::{Folder, Reach};
 use crate::migrations::python::{self, Scope, Value};
 use crate::migrations::sequence::{Link, Migration, Node, Trouble, last_segment, parent_of};
-use crate::migrations::source::Folder;
+use crate::repo::Entry;
 
 struct Revision {
     node: Node,
@@ -74,51 +78,52 @@ fn is_recursive(folder: &Folder<'_>) -> anyhow::Result<bool> {
     Ok(false)
 }
 
-pub(super) fn read(folders: &[Folder<'_>]) -> anyhow::Result<Vec<Migration>> {
-    let mut migrations: Vec<Migration> = Vec::new();
+pub(super) fn read(folders: &[Folder<'_>]) -> anyhow::Result<Vec<Rc<Migration>>> {
+    let mut migrations: Vec<Rc<Migration>> = Vec::new();
     for folder in folders {
-        let mut files = folder.entries()?;
-        if files.iter().any(|(_, entry)| entry.is_folder()) && is_recursive(folder)? {
-            files = folder.files_beneath()?;
-        }
-        for (file, entry) in files {
-            let name = last_segment(&file);
-            if !name.ends_with(".py") || name.starts_with("__init__") || name.starts_with(".#") {
-                continue;
-            }
-            let mut migration = Migration {
-                path: folder.path_of(&file),
-                content: Some(entry.id),
-                ..Migration::default()
-            };
-            match &*folder.parsed(entry, parse)? {
-                Ok(Revision { node, labels, computed }) => {
-                    (migration.node, migration.labels) = (Some(node.clone()), labels.clone());
-                    // A label starts a branch on purpose, and that has a head of its own.
-                    migration.line = labels.first().map(|label| label.as_str().into());
-                    migration.trouble =
-                        computed.map(|it| Trouble::Unread(format!("does not spell out its {it}")));
-                }
-                Err(why) => migration.trouble = Some(Trouble::Unread(why.clone())),
-            }
-            migrations.push(migration);
-        }
+        let reach = if is_recursive(folder)? { Reach::Beneath } else { Reach::Top };
+        migrations.extend(folder.each(reach, "", |file, entry| read_one(folder, file, entry))?);
     }
     resolve_needs(&mut migrations);
     Ok(migrations)
 }
 
+fn read_one(folder: &Folder<'_>, file: &str, entry: Entry) -> anyhow::Result<Option<Migration>> {
+    let name = last_segment(file);
+    if !name.ends_with(".py") || name.starts_with("__init__") || name.starts_with(".#") {
+        return Ok(None);
+    }
+    let mut migration =
+        Migration { path: folder.path_of(file), content: Some(entry.id), ..Migration::default() };
+    match &*folder.parsed(entry, parse)? {
+        Ok(Revision { node, labels, computed }) => {
+            (migration.node, migration.labels) = (Some(node.clone()), labels.clone());
+            // A label starts a branch on purpose, and that has a head of its own.
+            migration.line = labels.first().map(|label| label.as_str().into());
+            migration.trouble =
+                computed.map(|it| Trouble::Unread(format!("does not spell out its {it}")));
+        }
+        Err(why) => migration.trouble = Some(Trouble::Unread(why.clone())),
+    }
+    Ok(Some(migration))
+}
+
 /// `depends_on` also takes a label, or the start of an id.
-fn resolve_needs(migrations: &mut [Migration]) {
-    if migrations.iter().flat_map(|migration| &migration.node).all(|node| node.needs.is_empty()) {
+fn resolve_needs(migrations: &mut [Rc<Migration>]) {
+    let has_needs =
+        |migration: &Migration| migration.node.as_ref().is_some_and(|node| !node.needs.is_empty());
+    if !migrations.iter().any(|migration| has_needs(migration)) {
         return;
     }
-    let mut ids: std::collections::BTreeMap<String, String> = Default::default();
-    for Migration { node, labels, .. } in &*migrations {
-        let Some(Node { id, .. }) = node else { continue };
-        ids.extend(labels.iter().chain([&id.id]).map(|name| (name.clone(), id.id.clone())));
+    let mut ids: BTreeMap<String, String> = BTreeMap::new();
+    for migration in &*migrations {
+        let Some(Node { id, .. }) = &migration.node else { continue };
+        ids.extend(
+            migration.labels.iter().chain([&id.id]).map(|name| (name.clone(), id.id.clone())),
+        );
     }
-    for link in migrations.iter_mut().flat_map(|it| &mut it.node).flat_map(|node| &mut node.needs) {
+    let needy = migrations.iter_mut().filter(|migration| has_needs(migration));
+    for link in needy.flat_map(|it| &mut Rc::make_mut(it).node).flat_map(|node| &mut node.needs) {
         let name = link.id.split('@').next().unwrap_or_default().to_owned();
         if let Some((_, id)) =
             ids.range(name.clone()..).next().filter(|(it, _)| it.starts_with(&name))

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
 use crate::migrations::discover::Sample;
+use crate::migrations::folder::{Folder, Reach};
 use crate::migrations::python::{self, Assigned, Scope, Value};
 use crate::migrations::sequence::{Link, Migration, Node, Trouble, last_segment, parent_of};
-use crate::migrations::source::Folder;
 
 /// The labels of Django's own apps. A folder of such a name must have been given another label.
 const CONTRIB: [&str; 7] =
@@ -29,14 +29,13 @@ struct Class {
 
 struct Module {
     name: String,
-    content: gix::ObjectId,
     class: Rc<Result<Class, String>>,
 }
 
 struct App<'a> {
     folder: &'a Folder<'a>,
     label: String,
-    modules: Vec<Module>,
+    modules: Vec<Rc<Module>>,
 }
 
 fn pairs(name: &str, value: Option<Value>) -> Result<Vec<Pair>, String> {
@@ -96,25 +95,20 @@ fn parse_label(text: &[u8]) -> Result<Label, String> {
     }))
 }
 
+/// The name of the module in a file, unless Django passes that over.
+fn module_in(file: &str) -> Option<&str> {
+    file.strip_suffix(".py").filter(|name| !name.starts_with(['_', '~']) && !name.contains('.'))
+}
+
 impl<'a> App<'a> {
     fn read(folder: &'a Folder<'a>) -> anyhow::Result<Self> {
-        let mut modules: Vec<Module> = Vec::new();
-        for (mut name, entry) in folder.entries()? {
-            if name
-                .strip_suffix(".py")
-                .is_some_and(|it| !it.starts_with(['_', '~']) && !it.contains('.'))
-            {
-                name.truncate(name.len() - ".py".len());
-                modules.push(Module {
-                    name,
-                    content: entry.id,
-                    class: folder.parsed(entry, parse)?,
-                });
-            }
-        }
+        let mut modules = folder.each(Reach::Top, "", |file, entry| {
+            let Some(name) = module_in(file) else { return Ok(None) };
+            Ok(Some(Module { name: name.to_owned(), class: folder.parsed(entry, parse)? }))
+        })?;
         // Many a folder of this name is not Django's.
         let is_one =
-            |it: &Module| it.class.is_ok() || it.name.starts_with(|c: char| c.is_ascii_digit());
+            |it: &Rc<Module>| it.class.is_ok() || it.name.starts_with(|c: char| c.is_ascii_digit());
         if !modules.iter().any(is_one) {
             modules.clear();
         }
@@ -200,28 +194,36 @@ impl<'a> App<'a> {
     }
 }
 
-pub(super) fn read(folders: &[Folder<'_>]) -> anyhow::Result<Vec<Migration>> {
+pub(super) fn read(folders: &[Folder<'_>]) -> anyhow::Result<Vec<Rc<Migration>>> {
     let apps: Vec<App<'_>> = folders.iter().map(App::read).collect::<anyhow::Result<_>>()?;
-    let mut migrations: Vec<Migration> = Vec::new();
-    for app in &apps {
-        let line: Rc<str> = app.folder.path.as_str().into();
-        for Module { name, content, class } in &app.modules {
-            let (node, trouble) = match &**class {
+    let mut migrations: Vec<Rc<Migration>> = Vec::new();
+    let with_migrations = || apps.iter().filter(|app| !app.modules.is_empty());
+    let labels = format!(
+        "{:?}",
+        Vec::from_iter(with_migrations().map(|app| (&app.label, &app.folder.path)))
+    );
+    for app in with_migrations() {
+        let (folder, line): (_, Rc<str>) = (app.folder, app.folder.path.as_str().into());
+        migrations.extend(folder.each(Reach::Top, &labels, |file, entry| {
+            let Some(name) = module_in(file) else { return Ok(None) };
+            let (node, trouble) = match &*folder.parsed(entry, parse)? {
                 Ok(class) => (app.node(name, class, &apps), None),
                 Err(why) => {
-                    let node = Node { id: Link::to(&app.folder.path_of(name)), ..Node::default() };
+                    let node = Node { id: Link::to(&folder.path_of(name)), ..Node::default() };
                     (node, Some(Trouble::Unread(why.clone())))
                 }
             };
-            migrations.push(Migration {
-                path: [&node.id.id, ".py"].concat(),
-                content: Some(*content),
-                line: Some(Rc::clone(&line)),
+            let (path, content, line) =
+                (folder.path_of(file), Some(entry.id), Some(Rc::clone(&line)));
+            Ok(Some(Migration {
+                path,
+                content,
+                line,
                 node: Some(node),
                 trouble,
                 ..Migration::default()
-            });
-        }
+            }))
+        })?);
     }
     Ok(migrations)
 }

@@ -2,15 +2,16 @@
 //! its `when` is above all that have run, and each has a snapshot that names the one before it. In the
 //! newer, each migration is a folder, and forks are allowed.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::rc::Rc;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::names::{self, Layout, digits_at, number, version};
 use crate::migrations::discover::Sample;
+use crate::migrations::folder::Folder;
 use crate::migrations::sequence::{Check, Link, Migration, Node, Trouble};
-use crate::migrations::source::Folder;
 use crate::repo::Entry;
 
 const JOURNAL: &str = "meta/_journal.json";
@@ -37,8 +38,8 @@ fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<Option<T>, String> {
     Ok(serde_json::from_slice(text).ok())
 }
 
-pub(super) fn read(folders: &[Folder<'_>]) -> anyhow::Result<Vec<Migration>> {
-    let mut migrations: Vec<Migration> = Vec::new();
+pub(super) fn read(folders: &[Folder<'_>]) -> anyhow::Result<Vec<Rc<Migration>>> {
+    let mut migrations: Vec<Rc<Migration>> = Vec::new();
     for folder in folders {
         migrations.extend(match folder.find(None, JOURNAL)? {
             Some(journal) => read_journal(folder, journal)?,
@@ -52,8 +53,8 @@ pub(super) fn read(folders: &[Folder<'_>]) -> anyhow::Result<Vec<Migration>> {
     Ok(migrations)
 }
 
-fn read_journal(folder: &Folder<'_>, file: Entry) -> anyhow::Result<Vec<Migration>> {
-    let mut scripts: BTreeMap<String, Entry> = folder.entries()?.into_iter().collect();
+fn read_journal(folder: &Folder<'_>, file: Entry) -> anyhow::Result<Vec<Rc<Migration>>> {
+    let mut scripts = folder.entries()?;
     let migration = |name: &str, file: Option<Entry>, trouble: Option<Trouble>| Migration {
         path: folder.path_of(name),
         content: file.map(|it| it.id),
@@ -86,13 +87,13 @@ fn read_journal(folder: &Folder<'_>, file: Entry) -> anyhow::Result<Vec<Migratio
     scripts.retain(|name, _| name.ends_with(".sql") && !digits_at(name, 0).is_empty());
     migrations
         .extend(scripts.iter().map(|(name, file)| migration(name, Some(*file), unlisted.clone())));
-    Ok(migrations)
+    Ok(migrations.into_iter().map(Rc::new).collect())
 }
 
 /// One for each entry that has a snapshot. The tool minds only two snapshots that name one parent, so
 /// any other follows the entry before it.
 fn nodes(folder: &Folder<'_>, entries: &[Listed]) -> anyhow::Result<Vec<Option<Node>>> {
-    let files: HashMap<String, Entry> = folder.inside("meta")?.entries()?.into_iter().collect();
+    let files = folder.inside("meta")?.entries()?;
     let file_of = |entry: &Listed| {
         format!("{}_snapshot.json", entry.tag.split('_').next().unwrap_or_default())
     };

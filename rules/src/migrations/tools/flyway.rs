@@ -1,11 +1,14 @@
 //! Flyway: `V1.2__name.sql`, and classes with such names, in any subfolder.
 
+use std::rc::Rc;
+
 use gix::bstr::ByteSlice;
 
 use super::names::{migration, number, version};
 use crate::migrations::discover::Sample;
+use crate::migrations::folder::{Folder, Reach};
 use crate::migrations::sequence::{Check, Key, Migration, Trouble, Version, last_segment};
-use crate::migrations::source::Folder;
+use crate::repo::Entry;
 
 const CLASSES: [&str; 4] = [".java", ".kt", ".scala", ".groovy"];
 
@@ -55,35 +58,33 @@ fn declared(text: &[u8]) -> Result<Option<Key>, String> {
     }
 }
 
-pub(super) fn read(folders: &[Folder<'_>]) -> anyhow::Result<Vec<Migration>> {
-    let mut migrations: Vec<Migration> = Vec::new();
+pub(super) fn read(folders: &[Folder<'_>]) -> anyhow::Result<Vec<Rc<Migration>>> {
+    let mut migrations: Vec<Rc<Migration>> = Vec::new();
     for folder in folders {
-        for (file, entry) in folder.files_beneath()? {
-            let (name, path) = (last_segment(&file), folder.path_of(&file));
-            let mut version = version_in(name);
-            if let Some((named, _)) = start_of(name).filter(|_| is_a_class(name)) {
-                match &*folder.parsed(entry, declared)? {
-                    Ok(None) => {}
-                    Ok(Some(key)) => version = Some(Version { key: key.clone(), ..named }),
-                    Err(why) => {
-                        let (content, trouble) =
-                            (Some(entry.id), Some(Trouble::Unread(why.clone())));
-                        migrations.push(Migration {
-                            path,
-                            content,
-                            trouble,
-                            ..Migration::default()
-                        });
-                        continue;
-                    }
-                }
-            }
-            migrations.extend(migration(path, Some(entry), version));
-        }
+        migrations
+            .extend(folder.each(Reach::Beneath, "", |file, entry| read_one(folder, file, entry))?);
     }
     Ok(migrations)
 }
 
+fn read_one(folder: &Folder<'_>, file: &str, entry: Entry) -> anyhow::Result<Option<Migration>> {
+    let (name, path) = (last_segment(file), folder.path_of(file));
+    let mut version = version_in(name);
+    if let Some((named, _)) = start_of(name).filter(|_| is_a_class(name)) {
+        match &*folder.parsed(entry, declared)? {
+            Ok(None) => {}
+            Ok(Some(key)) => version = Some(Version { key: key.clone(), ..named }),
+            Err(why) => {
+                let (content, trouble) = (Some(entry.id), Some(Trouble::Unread(why.clone())));
+                return Ok(Some(Migration { path, content, trouble, ..Migration::default() }));
+            }
+        }
+    }
+    Ok(migration(path, Some(entry), version))
+}
+
+/// Its migrations may all lie in folders for each year or release.
 pub(super) fn recognises(sample: &Sample<'_>) -> bool {
-    sample.names.iter().any(|name| name.contains("__") && version_in(name).is_some())
+    let mut names = sample.names.iter().copied().chain(sample.in_numbered_subfolders());
+    names.any(|name| name.contains("__") && version_in(name).is_some())
 }

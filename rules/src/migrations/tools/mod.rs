@@ -10,12 +10,13 @@ mod names;
 
 use std::fmt;
 use std::ops::Range;
+use std::rc::Rc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::discover::Sample;
+use super::folder::Folder;
 use super::sequence::{Migration, Version};
-use super::source::Folder;
 pub(super) use flyway::is_a_class;
 use names::Layout;
 
@@ -49,7 +50,7 @@ enum Reader {
     Both(ReadFiles, fn(&str) -> Option<Version>),
 }
 
-type ReadFiles = fn(&[Folder<'_>]) -> anyhow::Result<Vec<Migration>>;
+type ReadFiles = fn(&[Folder<'_>]) -> anyhow::Result<Vec<Rc<Migration>>>;
 
 const fn tool(name: &'static str, reader: Reader, recognises: fn(&Sample<'_>) -> bool) -> Tool {
     Tool {
@@ -176,7 +177,7 @@ impl Tool {
         }
     }
 
-    pub(super) fn read(&self, folders: &[Folder<'_>]) -> anyhow::Result<Vec<Migration>> {
+    pub(super) fn read(&self, folders: &[Folder<'_>]) -> anyhow::Result<Vec<Rc<Migration>>> {
         match self.reader {
             Reader::Names(layout, version_in) => names::read(folders, layout, version_in),
             Reader::Files(read) | Reader::Both(read, _) => read(folders),

@@ -1,13 +1,14 @@
 //! The readers of the tools that tell all by names.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use gix::bstr::ByteSlice;
 
 use crate::migration::Migration as Numbered;
 use crate::migrations::discover::Sample;
+use crate::migrations::folder::{Folder, Reach};
 use crate::migrations::sequence::{Check, Key, Migration, Trouble, Version, last_segment};
-use crate::migrations::source::Folder;
 use crate::repo::Entry;
 
 /// A number with at least this many digits is taken for a time.
@@ -31,22 +32,18 @@ pub(super) fn read(
     folders: &[Folder<'_>],
     layout: Layout,
     version_in: fn(&str) -> Option<Version>,
-) -> anyhow::Result<Vec<Migration>> {
-    let mut migrations: Vec<Migration> = Vec::new();
+) -> anyhow::Result<Vec<Rc<Migration>>> {
+    let mut migrations: Vec<Rc<Migration>> = Vec::new();
+    let reach = if matches!(layout, Layout::FilesBeneath) { Reach::Beneath } else { Reach::Top };
     for folder in folders {
-        let entries = match layout {
-            Layout::FilesBeneath => folder.files_beneath()?,
-            _ => folder.entries()?,
-        };
-        for (name, entry) in entries {
-            let version = version_in(last_segment(&name));
+        migrations.extend(folder.each(reach, "", |name, entry| {
             let content = match (layout, entry.is_folder()) {
                 (Layout::Folders(file), true) => folder.find(Some(entry), file)?,
-                (Layout::Folders(_), false) | (Layout::Files, true) => continue,
+                (Layout::Folders(_), false) | (Layout::Files, true) => return Ok(None),
                 _ => Some(entry),
             };
-            migrations.extend(migration(folder.path_of(&name), content, version));
-        }
+            Ok(migration(folder.path_of(name), content, version_in(last_segment(name))))
+        })?);
     }
     Ok(migrations)
 }
@@ -212,28 +209,29 @@ pub(super) fn record(name: &str) -> Option<Version> {
 
 /// A record is a document with a number, or a folder with a number that holds documents. Each other
 /// subfolder has numbers of its own, and so has each prefix but `ADR`.
-pub(super) fn records(folders: &[Folder<'_>]) -> anyhow::Result<Vec<Migration>> {
-    let mut records: Vec<Migration> = Vec::new();
+pub(super) fn records(folders: &[Folder<'_>]) -> anyhow::Result<Vec<Rc<Migration>>> {
+    let mut records: Vec<Rc<Migration>> = Vec::new();
     for folder in folders {
-        for (file, entry) in folder.files_beneath()?.iter().filter(|(file, _)| is_a_document(file))
-        {
-            let mut paths =
-                file.match_indices('/').map(|(end, _)| &file[..end]).chain([file.as_str()]);
-            let Some((path, version)) = paths.find_map(|it| Some((it, record(last_segment(it))?)))
-            else {
-                continue;
-            };
-            let start = &path[..path.len() - last_segment(path).len() + version.digits.start];
-            let start = start.trim_end_matches(['-', '_', ' ']).to_lowercase();
-            let line =
-                Some(start.trim_end_matches("adr")).filter(|it| !it.is_empty()).map(Into::into);
-            let found = migration(folder.path_of(path), Some(*entry), Some(version));
-            records.extend(found.map(|found| Migration { line, ..found }));
-        }
+        records.extend(
+            folder
+                .each(Reach::Beneath, "", |file, entry| Ok(record_around(folder, file, entry)))?,
+        );
     }
     records.sort_by(|one, other| one.path.cmp(&other.path));
     records.dedup_by(|one, other| one.path == other.path);
     Ok(records)
+}
+
+/// The record that `file` is, or is part of.
+fn record_around(folder: &Folder<'_>, file: &str, entry: Entry) -> Option<Migration> {
+    let mut paths = file.match_indices('/').map(|(end, _)| &file[..end]).chain([file]);
+    let (path, version) = paths
+        .find_map(|it| Some((it, record(last_segment(it))?)))
+        .filter(|_| is_a_document(file))?;
+    let start = &path[..path.len() - last_segment(path).len() + version.digits.start];
+    let start = start.trim_end_matches(['-', '_', ' ']).to_lowercase();
+    let line = Some(start.trim_end_matches("adr")).filter(|it| !it.is_empty()).map(Into::into);
+    Some(Migration { line, ..migration(folder.path_of(path), Some(entry), Some(version))? })
 }
 
 pub(super) fn are_records(sample: &Sample<'_>) -> bool {
