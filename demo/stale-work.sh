@@ -40,10 +40,10 @@ sed -n 's/^ *\(+ALTER.*\)/       \1/p' "$here/said"
 must a reviewed "$(sed -n 's/.*git fence reviewed \([0-9a-f]*\).*/\1/p' "$here/said")"
 refused "says that it has read that, and pushes the same work" fence a push
 sed -n 's/^BEHIND: /       /p' "$here/said"
-as a mv db/migrations/0042_total.sql db/migrations/0043_total.sql
+must a check --fix
 as a commit --quiet --message "Renumber to 0043"
 must a push
-step A "renumbers to 0043, and its push lands"
+step A "runs check --fix, which makes it 0043, and its push lands"
 
 as a fetch --quiet
 as a merge --quiet --no-edit origin/cents

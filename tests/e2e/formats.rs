@@ -183,3 +183,22 @@ fn the_second_rules_file_and_the_record_of_what_was_seen() {
     team.a.commit_migration("0043_a.sql", "A");
     team.a.fence("push").ok();
 }
+
+#[test]
+fn the_migrations_in_the_second_rules_file() {
+    let clone = Remote::plain(&[]).clone_as("a");
+    let rules = project_root().join("tests/fixtures/3/migrations.toml");
+    clone.sh(&format!("cp {} .git-fence.toml", rules.display()));
+    clone.commit("src/sql/V2__a.sql");
+    clone.push((), &["main"]).ok();
+    let check = |file: &str| {
+        clone.sh("git checkout -qB work origin/main");
+        clone.commit(file);
+        clone.command(&["fence", "check"]).run()
+    };
+    check("src/sql/V1__b.sql").ok();
+    check("src/java/V2__B.java").refused("BEHIND").says("has the number V2");
+    check("src/sql/V2__a.sql").refused("BEHIND").says("has landed");
+    check("shop/migrations/0001_a.py").says("Warning").ok();
+    check("tests/migrations/0001_a.py").omits("Warning").ok();
+}

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use fence_common::limits::MIGRATION_BYTES;
 use fence_common::{Refusal, disk};
-use fence_rules::migrations::tools::{Name, Tool};
+use fence_rules::migrations::Tool;
 use sha2::{Digest, Sha256};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -165,14 +165,10 @@ pub fn read(folder: &Path) -> Result<Migrations, Refusal> {
     parse(&files)
 }
 
-/// What golang-migrate or dbmate reads in a name, in whatever letter case that is.
-fn read_name(file: &str) -> Option<Name> {
-    let mut tools = ["golang-migrate", "dbmate"].into_iter().filter_map(Tool::named);
-    tools.find_map(|tool| tool.read_name(&file.to_ascii_lowercase()))
-}
-
+/// As dbmate reads it, and golang-migrate too, but in any letter case.
 fn version_of(file: &str) -> Result<i64, Refusal> {
-    let digits = read_name(file).map_or("", |name| &file[name.digits]);
+    let name = file.to_ascii_lowercase();
+    let digits = Tool::named("dbmate").and_then(|tool| tool.number_in(&name)).unwrap_or_default();
     // In `1.2_a` or `2026-01-05_a`, the first number alone is not the version that was meant.
     let next = file[digits.len()..].strip_prefix(['.', '-']).unwrap_or_default();
     let next = next.split(['.', '-', '_']).next().unwrap_or_default();

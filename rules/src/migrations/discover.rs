@@ -267,6 +267,9 @@ pub fn tool_in(
             .collect())
     };
     let own = names_in(folder)?;
+    if own.is_empty() {
+        return Ok(None);
+    }
     let inner = own
         .iter()
         .take(SAMPLED_FILES)
@@ -281,7 +284,7 @@ pub fn tool_in(
     let (names, files) =
         (&own.iter().map(String::as_str).collect(), &files.iter().map(String::as_str).collect());
     let sample = Sample { path: folder, names, files, read: &read };
-    Ok(tools::ALL.iter().find(|tool| !own.is_empty() && (tool.recognises)(&sample)))
+    Ok(tools::ALL.iter().find(|tool| (tool.recognises)(&sample)))
 }
 
 /// Whether a folder of `inner`, at the path `inside` of one of `outer`, is no sequence of its own.

@@ -103,6 +103,13 @@ impl Sound<'_> {
             if frozen_for == FrozenFor::Everyone
                 || (subject.is_agent && case.is_frozen_for_agents())
             {
+                if !outcome.altered.is_empty() && outcome.places.iter().any(|it| it.path != it.was)
+                {
+                    plan.advice.push(
+                        "Undo the move, and make it again with every file as it has landed.".into(),
+                    );
+                    continue;
+                }
                 steps = self.restoring(landing, outcome)?;
             }
             if steps.is_empty() && is_at_fault {
@@ -128,6 +135,7 @@ impl Sound<'_> {
                 let has_its_version = (ours.key(), id(ours)) == (landed.key(), id(landed));
                 outcome.after.at(&landed.path).is_none()
                     && outcome.before.at(&ours.path).is_none()
+                    && ours.content.is_some()
                     && (ours.title() == landed.title()
                         || ours.content == landed.content
                         || has_its_version)

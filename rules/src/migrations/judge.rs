@@ -152,8 +152,11 @@ impl<'a> Sound<'a> {
         update: &Update,
         findings: &mut Findings,
     ) -> anyhow::Result<()> {
+        let Some(tip) = update.new else { return Ok(()) };
         let folders = self.folders_changed_by(update)?;
-        let (Some(tip), false) = (update.new, folders.is_empty()) else { return Ok(()) };
+        if folders.is_empty() {
+            return Ok(());
+        }
         let is_own = |claim: &Claim| claim.branch.name == update.name;
         let mut first: Option<(Landing, Vec<Case<'_>>)> = None;
         // A branch that is equally near to several trunks may be meant for any, so one of them will do.

@@ -22,10 +22,13 @@ pub(super) fn place_of(
     let read = |folder: &str, commit: ObjectId| source.work(rule, &[Place::at(folder)], commit);
     let (landed, work) = (read(folder, landing.trunk.tip)?, read(folder, landing.tip)?);
     let mut place = Place::at(folder);
+    // A name like `0001_initial.py` proves little by itself.
+    let are_most = |count: usize, of: &Sequence| 2 * count > of.migrations.len();
     match (landed.migrations.is_empty(), work.migrations.is_empty()) {
         (false, true) => {
             let is_added = |change: &Change| change.before.is_none();
-            if let Some(path) = other_home(source, landing, (folder, &landed), is_added)?
+            if let Some((path, count)) = other_home(source, landing, (folder, &landed), is_added)?
+                && are_most(count, &landed)
                 && read(&path, landing.trunk.tip)?.migrations.is_empty()
             {
                 place.path = path;
@@ -33,7 +36,8 @@ pub(super) fn place_of(
         }
         (true, false) => {
             let is_removed = |change: &Change| change.after.is_none();
-            if let Some(was) = other_home(source, landing, (folder, &work), is_removed)?
+            if let Some((was, count)) = other_home(source, landing, (folder, &work), is_removed)?
+                && are_most(count, &*read(&was, landing.trunk.tip)?)
                 && read(&was, landing.tip)?.migrations.is_empty()
             {
                 place.was = was;
@@ -44,13 +48,14 @@ pub(super) fn place_of(
     Ok(place)
 }
 
-/// The folder in which the work has added, or removed, most files with the names in `sequence`.
+/// The folder in which the work has added, or removed, most files with the names in `sequence`, and
+/// how many.
 fn other_home(
     source: &Source<'_>,
     landing: &Landing,
     (folder, sequence): (&str, &Sequence),
     counts: fn(&Change) -> bool,
-) -> anyhow::Result<Option<String>> {
+) -> anyhow::Result<Option<(String, usize)>> {
     let names: HashSet<&str> =
         sequence.migrations.iter().map(|it| &it.path[folder.len() + 1..]).collect();
     let changes = source.repository.changed_files(landing.base(), Some(landing.tip), "".into())?;
@@ -66,5 +71,5 @@ fn other_home(
             }
         }
     }
-    Ok(votes.into_iter().max_by_key(|(_, votes)| *votes).map(|(home, _)| home))
+    Ok(votes.into_iter().max_by_key(|(_, votes)| *votes))
 }

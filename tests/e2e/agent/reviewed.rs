@@ -442,7 +442,7 @@ fn a_backport_is_not_told_to_merge_the_default_branch() {
 #[test]
 fn a_glob_of_the_rules_file_is_acquired_as_the_paths_that_it_matches() {
     let team = team();
-    team.a.clone.sh("mkdir web; touch yarn.lock web/yarn.lock; git fence init");
+    team.a.clone.sh(r#"mkdir web; touch yarn.lock web/yarn.lock; printf 'version = 1\nguard-path = ["**/yarn.lock"]' >.git-fence.toml"#);
     let mut acquire = team.a.command("acquire **/yarn.lock --no-branch --json");
     let granted = acquire.current_dir(team.a.clone.path.join("db")).run().json();
     assert_eq!(granted["resources"], json!(["web/yarn.lock", "yarn.lock"]));

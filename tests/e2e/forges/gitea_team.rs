@@ -79,10 +79,9 @@ fn twenty_agents_that_acquire_before_they_write_all_land() {
 }
 
 #[test]
-fn an_alembic_chain_never_gets_two_heads() {
+fn under_serial_the_merge_button_joins_no_two_lines() {
     let forge = Forge::start(&["--repo-rules"]);
-    let alembic =
-        "mkdir -p alembic/versions; touch alembic/env.py alembic/versions/first.py; git fence init";
+    let alembic = "mkdir -p alembic/versions; touch alembic/env.py alembic/versions/first.py; echo 'version = 1' >.git-fence.toml; git fence init";
     for style in STYLES {
         let project = forge.project_set_up_by(style, alembic);
         let (a, b) = (project.agent("bot-a", "a"), project.agent("bot-b", "b"));

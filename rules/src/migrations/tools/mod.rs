@@ -9,7 +9,6 @@ mod flyway;
 mod names;
 
 use std::fmt;
-use std::ops::Range;
 use std::rc::Rc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -141,14 +140,6 @@ pub static ALL: [Tool; 21] = {
     ]
 };
 
-/// What a tool reads in the name of a file.
-pub struct Name {
-    /// Where it spells its version.
-    pub digits: Range<usize>,
-    /// Whether the file only undoes another.
-    pub is_undo: bool,
-}
-
 impl Tool {
     /// The tool of this name, in any letter case.
     pub fn named(name: &str) -> Option<&'static Self> {
@@ -165,9 +156,9 @@ impl Tool {
         self.spelling_of_a_parent.is_some()
     }
 
-    /// `None` if it would pass a file of this name over, or reads more than names.
-    pub fn read_name(&self, name: &str) -> Option<Name> {
-        self.version_in(name).map(|Version { digits, is_undo, .. }| Name { digits, is_undo })
+    /// The version as a file's name spells it. `None` if it would pass that file over, or goes by content.
+    pub fn number_in<'n>(&self, name: &'n str) -> Option<&'n str> {
+        self.version_in(name).map(|version| &name[version.digits])
     }
 
     pub(super) fn version_in(&self, name: &str) -> Option<Version> {
