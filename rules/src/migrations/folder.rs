@@ -15,7 +15,7 @@ use gix::objs::tree::EntryKind;
 
 use super::source::{Source, bytes};
 use super::tools::Tool;
-use crate::repo::{Change, Entry};
+use crate::repo::{Change, Changes, Entry};
 
 /// What has been read so far.
 #[derive(Default)]
@@ -55,6 +55,41 @@ pub(super) struct Folder<'a> {
     pub stored_at: String,
     /// Only what the newer side has anew is listed.
     change: Change,
+}
+
+impl Reading {
+    /// `start` is the path of its tree, as `read` is to be given it.
+    fn take_in<T: 'static>(
+        &mut self,
+        differences: Changes,
+        start: &str,
+        reach: Reach,
+        read: impl Fn(&str, Entry) -> anyhow::Result<Option<T>>,
+    ) -> anyhow::Result<()> {
+        let mut new: Vec<(String, Rc<dyn Any>)> = Vec::with_capacity(differences.len());
+        for (name, Change { after, .. }) in differences {
+            let path = name
+                .to_str()
+                .map_or_else(|_| [start, &spelt(&name)].concat(), |name| [start, name].concat());
+            self.items.remove(&path);
+            self.subfolders.remove(&path);
+            match after {
+                Some(entry) if reach == Reach::Top || !entry.is_folder() => {
+                    new.extend(
+                        read(&path, entry)?.map(|item| (path, Rc::new(item) as Rc<dyn Any>)),
+                    );
+                }
+                Some(_) if !name.starts_with(b".") => _ = self.subfolders.insert(path),
+                _ => {}
+            }
+        }
+        if self.items.is_empty() {
+            self.items = BTreeMap::from_iter(new);
+        } else {
+            self.items.extend(new);
+        }
+        Ok(())
+    }
 }
 
 impl<'a> Folder<'a> {
@@ -105,20 +140,7 @@ impl<'a> Folder<'a> {
                 "{} is over the limit of {MIGRATION_FILES} files, or of {TREE_DEPTH} folders deep",
                 self.path
             );
-            for (name, Change { after, .. }) in differences {
-                let path = format!("{start}{}", spelt(&name));
-                reading.items.remove(&path);
-                reading.subfolders.remove(&path);
-                match after {
-                    Some(entry) if reach == Reach::Top || !entry.is_folder() => {
-                        reading.items.extend(
-                            read(&path, entry)?.map(|item| (path, Rc::new(item) as Rc<dyn Any>)),
-                        );
-                    }
-                    Some(_) if !name.starts_with(b".") => _ = reading.subfolders.insert(path),
-                    _ => {}
-                }
-            }
+            reading.take_in(differences, &start, reach, &read)?;
             items.extend(reading.items.values().filter_map(|item| Rc::clone(item).downcast().ok()));
             pending.extend(reading.subfolders.iter().map(|path| format!("{path}/")));
             if is_whole {

@@ -156,6 +156,13 @@ impl Objects {
         }
         let (before, after) =
             (Folder::read(self, folders.before)?, Folder::read(self, folders.after)?);
+        if before.0.is_none() {
+            // A map is built much faster from all of its entries at once.
+            let added = |entry: EntryRef<'_>| {
+                (entry.filename.to_owned(), Change { before: None, after: Some(entry.into()) })
+            };
+            return after.entries().map(|entry| entry.map(added)).collect();
+        }
         let start = before.shared_start(&after);
         let (mut olds, mut news) = (before.entries_from(start), after.entries_from(start));
         let (mut old, mut new) = (olds.next().transpose()?, news.next().transpose()?);

@@ -60,12 +60,24 @@ struct Token {
 struct Lexer<'t> {
     text: &'t [u8],
     at: usize,
+    /// Only in a statement that starts with one of these, or with `class`, is what stands in brackets kept.
+    names: &'t [&'t str],
     /// Of the present statement.
     tokens: Vec<Token>,
     indent: usize,
 }
 
 const INVALID: &str = "is not valid Python";
+
+/// The bytes that can end what stands in brackets, or hide its end.
+static MATTERS: [bool; 256] = {
+    let (mut table, signs, mut at) = ([false; 256], b"()[]{}'\"#\\\0", 0);
+    while at < signs.len() {
+        table[signs[at] as usize] = true;
+        at += 1;
+    }
+    table
+};
 
 fn is_in_a_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii()
@@ -78,6 +90,7 @@ impl Lexer<'_> {
         // What follows a semicolon is as deep as what came before it.
         let mut line_start =
             (self.at == 0 || text.get(self.at - 1) != Some(&b';')).then_some(self.at);
+        let mut keeps_all = true;
         self.tokens.clear();
         while let Some(&byte) = text.get(self.at) {
             let mut token =
@@ -85,7 +98,10 @@ impl Lexer<'_> {
             let first = self.at;
             self.at += 1;
             match byte {
-                b' ' | b'\t' | b'\x0c' => continue,
+                b' ' | b'\t' | b'\x0c' => {
+                    self.skip_while(|byte| byte == b' ');
+                    continue;
+                }
                 b'\n' | b'\r' | b';' if depth == 0 && !self.tokens.is_empty() => return Ok(true),
                 b'\n' | b'\r' => {
                     line_start = Some(self.at);
@@ -106,6 +122,10 @@ impl Lexer<'_> {
                     token.depth = depth;
                 }
                 b'"' | b'\'' => token = self.string(token, b"")?,
+                _ if depth > 0 && !keeps_all => {
+                    self.skip_while(|byte| !MATTERS[usize::from(byte)]);
+                    continue;
+                }
                 _ if is_in_a_word(byte) => {
                     self.skip_while(is_in_a_word);
                     (token.kind, token.end) = (Kind::Word, self.at);
@@ -120,10 +140,12 @@ impl Lexer<'_> {
                 }
                 _ => {}
             }
-            if let (true, Some(start)) = (self.tokens.is_empty(), line_start) {
-                self.indent = first - start;
+            if self.tokens.is_empty() {
+                self.indent = line_start.map_or(self.indent, |start| first - start);
+                let word = &text[token.start..token.end];
+                keeps_all = self.names.iter().chain(&["class"]).any(|name| name.as_bytes() == word);
             }
-            if self.tokens.len() < PYTHON_STATEMENT_TOKENS {
+            if (keeps_all || token.depth == 0) && self.tokens.len() < PYTHON_STATEMENT_TOKENS {
                 self.tokens.push(token);
             }
         }
@@ -188,7 +210,7 @@ impl Lexer<'_> {
 
 /// `tokens` are a whole expression.
 fn value(text: &[u8], tokens: &[Token]) -> Value {
-    let spelt = |token: &Token| String::from_utf8_lossy(&text[token.start..token.end]).into_owned();
+    let spelt = |token: &Token| String::from_utf8_lossy(&text[token.start..token.end]);
     let (Some(first), Some(last)) = (tokens.first(), tokens.last()) else { return Value::Unknown };
     let mut outer = tokens.iter().filter(|token| token.depth == first.depth);
     if first.depth > PYTHON_NESTING {
@@ -219,7 +241,7 @@ fn value(text: &[u8], tokens: &[Token]) -> Value {
             let is_a_call =
                 outer.clone().take(count.saturating_sub(2)).enumerate().all(is_in_a_name);
             let name = outer.nth_back(2).filter(|_| is_a_call);
-            name.map_or(Value::Unknown, |name| Value::Call(spelt(name)))
+            name.map_or(Value::Unknown, |name| Value::Call(spelt(name).into_owned()))
         }
         _ => Value::Unknown,
     }
@@ -239,7 +261,7 @@ pub(super) fn read<const N: usize>(
     names: [&str; N],
 ) -> Result<Assigned<N>, String> {
     let at = if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
-    let mut lexer = Lexer { text, at, tokens: Vec::new(), indent: 0 };
+    let mut lexer = Lexer { text, at, names: &names, tokens: Vec::new(), indent: 0 };
     let mut found = Assigned { values: [const { None }; N], bases: None };
     // Whether we are in the scope, how deep its own statements are, and how deep a function within it is.
     let (mut is_inside, mut body, mut function) = (scope == Scope::Module, Some(0), None::<usize>);
