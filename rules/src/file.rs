@@ -65,7 +65,11 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str, path: &Path, version: i64) ->
             Err(newer) if found > Some(version) => newer,
             _ => {
                 let offset = error.span().map_or(0, |span| span.start);
-                format!("{}: {}", place_in(path, text, offset), error.message().trim())
+                let (place, problem) = (place_in(path, text, offset), error.message().trim());
+                match problem.starts_with("unknown field") && problem.contains("`frozen-for`") {
+                    true => format!("{place}: {problem}; any other key must stand above the first [[migrations]]"),
+                    false => format!("{place}: {problem}"),
+                }
             }
         }
     })
@@ -220,7 +224,7 @@ mod tests {
             ),
             (
                 b"version = 2\n[[migrations]]\ntool = 'goose'\npath = 'a'\ntrunk = []\n",
-                "line 5: unknown field `trunk`",
+                "must stand above the first [[migrations]]",
             ),
             (b"version = 3\nnew-key = 1\n", "format 3; upgrade"),
             (b"version = 3\n", "format 3; upgrade"),

@@ -103,8 +103,11 @@ impl<'s> Chain<'s> {
             self.edges.extend(children.map(|child| (child, position)));
             let needs = node.needs.iter().filter_map(|link| find(&link.id));
             self.needs.extend(needs.map(|needed| (position, needed)));
+            let needy = node.needed_by.iter().filter_map(|link| find(&link.id));
+            self.needs.extend(needy.map(|needy| (needy, position)));
         }
         self.edges.sort_by_key(|(child, _)| *child);
+        self.needs.sort_by_key(|(needy, _)| *needy);
     }
 
     fn parents(&self, child: usize) -> impl Iterator<Item = usize> {
@@ -171,9 +174,12 @@ impl<'s> Chain<'s> {
         self.ids.get(id).map(|position| self.nodes[*position])
     }
 
-    /// Each migration that is a parent, with a child of its.
-    pub fn families(&self) -> impl Iterator<Item = (&'s Rc<Migration>, &'s Rc<Migration>)> {
-        self.edges.iter().map(|(child, parent)| (self.nodes[*parent], self.nodes[*child]))
+    /// Each migration that another waits for, and that other.
+    pub fn pairs(&self) -> impl Iterator<Item = (&'s Rc<Migration>, &'s Rc<Migration>)> {
+        self.edges
+            .iter()
+            .chain(&self.needs)
+            .map(|(child, parent)| (self.nodes[*parent], self.nodes[*child]))
     }
 
     pub fn faults(mut self) -> Vec<Fault> {

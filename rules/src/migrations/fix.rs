@@ -7,6 +7,7 @@ use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
 use super::chain::Chain;
+use super::copies::{Namesake, namesakes};
 use super::judge::{Case, Sound, Subject};
 use super::merge::Landing;
 use super::outcome::{Outcome, with_all_others};
@@ -57,8 +58,8 @@ pub struct Plan {
     pub work: Vec<String>,
     /// What is left to a person or to the tool, as sentences.
     pub advice: Vec<String>,
-    /// What must be run once the steps have been taken.
-    pub commands: Vec<&'static str>,
+    /// What to do or to know once the steps have been taken, as sentences.
+    pub notes: Vec<String>,
 }
 
 impl fmt::Display for Step {
@@ -164,18 +165,34 @@ impl Sound<'_> {
             plan.advice.push(regenerating(landing, outcome, generator));
             return Ok(Vec::new());
         }
-        let copies = self.copies(landing, outcome)?;
+        let (copies, others): (Vec<Namesake<'_>>, Vec<Namesake<'_>>) =
+            namesakes(&self.source, landing, outcome)?.into_iter().partition(|it| it.is_a_copy);
         if !copies.is_empty() {
-            return Ok(copies);
-        } else if tool.is_a_chain() {
-            let steps = reparent::steps(&self.source, outcome)?;
+            let step = |Namesake { ours, landed, .. }: Namesake<'_>| match ours.path == landed.path
+            {
+                true => Step::Restore { path: landed.path.clone(), source: landing.trunk.tip },
+                false => removal(ours, landed),
+            };
+            return Ok(copies.into_iter().map(step).collect());
+        }
+        plan.notes.extend(others.iter().map(|Namesake { ours, landed, .. }| {
+            format!("{} has landed with the name of your {}. If that is a later form of yours, remove yours.", landed.path, ours.name())
+        }));
+        if tool.is_a_chain() {
+            let steps =
+                reparent::steps(&self.source, outcome)?.and_then(|steps| match steps.is_empty() {
+                    true => Err("Make it name only migrations that are there, and commit.".into()),
+                    false => Ok(steps),
+                });
             return Ok(steps.map_err(|advice| plan.advice.push(advice)).unwrap_or_default());
         }
         let renumbering = self.renumbering(landing, case, subject.own_branch)?;
         if renumbering.is_empty() {
             plan.advice.push(format!("Give yours a name that {tool} sorts after the others."));
         }
-        plan.commands.extend(tool.after_renaming);
+        plan.notes.extend(
+            tool.after_renaming.map(|command| format!("Run `{command}` before you commit.")),
+        );
         renumbering.into_iter().map(|one| self.renaming(one)).collect()
     }
 
@@ -193,47 +210,6 @@ impl Sound<'_> {
             });
         }
         Ok(Step::Move { from: migration.path.clone(), to: path, text, follows: None })
-    }
-
-    /// A branch that is stacked on another still has that one's migrations, after they have landed under
-    /// other numbers or parents. Moved, they would run twice.
-    fn copies(&self, landing: &Landing, outcome: &Outcome<'_>) -> anyhow::Result<Vec<Step>> {
-        let mut steps: Vec<Step> = Vec::new();
-        for ours in &outcome.own {
-            for landed in
-                outcome.before.migrations.iter().filter(|landed| landed.title() == ours.title())
-            {
-                let path = bytes(&landed.path);
-                if self.source.repository.entry(landing.base(), path.as_bstr())?.is_none()
-                    && self
-                        .gist(ours)?
-                        .is_some_and(|gist| self.gist(landed).is_ok_and(|it| it == Some(gist)))
-                {
-                    let restoring =
-                        Step::Restore { path: landed.path.clone(), source: landing.trunk.tip };
-                    steps.push(if ours.path == landed.path {
-                        restoring
-                    } else {
-                        removal(ours, landed)
-                    });
-                    break;
-                }
-            }
-        }
-        Ok(steps)
-    }
-
-    /// Its text, without the names that a move changes, and without what a formatter does.
-    fn gist(&self, migration: &Migration) -> anyhow::Result<Option<Vec<u8>>> {
-        let (Some(content), Some(node)) = (migration.content, &migration.node) else {
-            return Ok(migration.content.map(|id| id.as_bytes().to_vec()));
-        };
-        let Ok(mut text) = self.source.text(content)? else { return Ok(None) };
-        for link in node.parents.iter().chain(&node.needs).filter(|link| !link.id.is_empty()) {
-            text = text.replace(last_segment(&link.id), "");
-        }
-        text.retain(|byte| !byte.is_ascii_whitespace() && !b"\"',".contains(byte));
-        Ok(Some(text))
     }
 
     fn pointing(&self, landing: &Landing, outcome: &Outcome<'_>) -> anyhow::Result<Vec<Step>> {

@@ -140,7 +140,7 @@ impl<'a> Sound<'a> {
         let edits = [subject.is_agent, true].map(|is_refused| answer(is_overruled, is_refused));
         let stance = Stance { faults: answer(is_overruled, true), rivals: Answer::Warn, edits };
         let (reader, mut findings) =
-            (Reader::OfACheck(subject.is_read_by_a_person), Findings::default());
+            (Reader::Checker(subject.is_read_by_a_person), Findings::default());
         self.give(landing, cases, &stance, (reader, subject.own_branch), &mut findings)?;
         Ok(findings)
     }
@@ -186,7 +186,7 @@ impl<'a> Sound<'a> {
             edits: [false, lands]
                 .map(|also| answer(is_named && !pusher.is_agent, !is_a_person || also)),
         };
-        let reader = Reader::OfAPush { is_a_person, is_the_forge: pusher.is_forge_made };
+        let reader = Reader::Pusher { is_a_person, is_the_forge: pusher.is_forge_made };
         self.give(&landing, &cases, &stance, (reader, Some(&update.name)), findings)
     }
 
@@ -284,10 +284,10 @@ impl<'a> Sound<'a> {
         {
             let chosen =
                 objections.iter().filter(|(answer, _)| *answer == wanted).map(|(_, it)| *it);
-            let reader = if wanted == Answer::Warn { Reader::OfAWarning } else { reader };
+            let reader = if wanted == Answer::Warn { Reader::Warned } else { reader };
             list.extend(self.explain(landing, &Vec::from_iter(chosen), reader, own_branch)?);
         }
-        findings.warnings.extend(super::wording::unread(cases));
+        findings.warnings.extend(super::wording::doubts(cases));
         Ok(())
     }
 }

@@ -11,10 +11,11 @@
 //! | Which faults are new, and which landed migrations change | `outcome` |
 //! | Which numbers other branches hold, and what comes next | `rivals`, `next` |
 //! | Who is refused, who is warned, and in which words | `judge`, `wording` |
-//! | How the work's own migrations move after the trunk's | `fix`, `renumber`, `reparent` |
+//! | How the work's own migrations move after the trunk's | `fix`, `copies`, `renumber`, `reparent` |
 
 mod audit;
 mod chain;
+mod copies;
 pub mod discover;
 mod fault;
 pub mod fix;

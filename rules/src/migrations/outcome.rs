@@ -10,7 +10,7 @@ use super::fault::{Fault, Kind, beyond};
 use super::merge::Landing;
 use super::moves;
 use super::rule::{Paths, Rule};
-use super::sequence::{Migration, Sequence};
+use super::sequence::{Migration, Node, Sequence, Trouble};
 use super::source::{Place, Source};
 use super::versions::{late, rising, slot};
 
@@ -29,8 +29,8 @@ pub(super) struct Outcome<'a> {
     pub faults: Vec<Fault>,
     /// Landed migrations that are edited, renamed or removed, other than to mend a fault.
     pub altered: Vec<Rc<Migration>>,
-    /// What the verdict would need, and cannot be read.
-    pub unread: Vec<Rc<Migration>>,
+    /// What the verdict would need and cannot be read, and what is new and odd.
+    pub doubtful: Vec<Rc<Migration>>,
 }
 
 /// One for each sequence of `rule` that has one of `folders`.
@@ -104,9 +104,9 @@ impl<'a> Outcome<'a> {
         let moved: HashSet<_> =
             changed.iter().map(|it| (it.name(), it.content, it.key())).collect();
         gone.retain(|it| !moved.contains(&(it.name(), it.content, it.key())));
-        let (faults, unread) = Default::default();
+        let (faults, doubtful) = Default::default();
         let mut outcome =
-            Self { rule, places, before, after, changed, own, faults, altered: gone, unread };
+            Self { rule, places, before, after, changed, own, faults, altered: gone, doubtful };
         outcome.find_faults();
         outcome.allow_for_the_unread();
         outcome.excuse_mends(source, landing)?;
@@ -141,30 +141,31 @@ impl<'a> Outcome<'a> {
         self.faults = faults;
     }
 
-    /// New migrations that are made the parent of a landed one. A database that has run that one never
-    /// runs them. That is the very purpose of a squash or a new baseline, and a rename is only an edit.
+    /// New migrations that a landed one is made to wait for. A database that has run that one fails, or
+    /// never runs them. That is the very purpose of a squash or a new root, and a new id is only an edit.
     fn put_beneath(&self) -> Vec<Fault> {
-        let has_children =
-            self.changed.iter().flat_map(|it| &it.node).any(|it| !it.children.is_empty());
-        if !(has_children || self.altered.iter().any(|it| it.node.is_some()))
-            || self.altered.iter().any(|landed| self.after.at(&landed.path).is_none())
+        let goes_first = |node: &Node| !(node.children.is_empty() && node.needed_by.is_empty());
+        let edited = || self.altered.iter().flat_map(|landed| &landed.node);
+        if edited().next().is_none() && !self.changed.iter().flat_map(|it| &it.node).any(goes_first)
         {
             return Vec::new();
         }
-        let landed = Chain::of(&self.before);
-        let was_missed = |id: &str| self.before.faults().iter().any(|fault| fault.about == id);
-        let is_put_in = |migration: &Migration| {
-            migration.node.as_ref().is_some_and(|node| {
-                let is_new = landed.find(&node.id.id).is_none() && !was_missed(&node.id.id);
-                is_new && node.replaces.is_empty() && !node.parents.is_empty()
-            })
+        let (landed, chain) = (Chain::of(&self.before), Chain::of(&self.after));
+        let was_there = |node: &Node| {
+            landed.find(&node.id.id).is_some()
+                || self.before.faults().iter().any(|it| it.about == node.id.id)
         };
-        let chain = Chain::of(&self.after);
-        let families =
-            chain.families().filter(|(parent, child)| is_put_in(parent) && !self.is_own(child));
-        families
-            .map(|(parent, child)| Fault::of(Kind::Late, &parent.path, [parent, child]))
-            .collect()
+        let is_put_beneath = |(first, then): &(&Rc<Migration>, &Rc<Migration>)| {
+            let (Some(new), Some(old)) = (&first.node, &then.node) else { return false };
+            let is_a_new_root = new.parents.is_empty() && first.line == then.line;
+            !was_there(new)
+                && landed.find(&old.id.id).is_some()
+                && new.replaces.is_empty()
+                && !is_a_new_root
+        };
+        let keeps_all = edited().all(|node| chain.find(&node.id.id).is_some());
+        let pairs = chain.pairs().filter(|_| keeps_all).filter(is_put_beneath);
+        pairs.map(|(first, then)| Fault::of(Kind::Late, &first.path, [first, then])).collect()
     }
 
     /// What cannot be read may be the missing parent, or the child of a head.
@@ -188,9 +189,10 @@ impl<'a> Outcome<'a> {
         unread.extend(
             heads.flat_map(|it| &it.migrations).filter(|it| it.is_unread()).filter(is_worked_on),
         );
+        unread.extend(self.changed.iter().filter(|it| matches!(it.trouble, Some(Trouble::Odd(_)))));
         unread.sort_by_key(|migration| &migration.path);
         unread.dedup_by_key(|migration| &migration.path);
-        self.unread = unread.into_iter().cloned().collect();
+        self.doubtful = unread.into_iter().cloned().collect();
     }
 
     /// An update that mends a fault of the trunk may change the migrations at fault, and move those

@@ -140,13 +140,14 @@ pub(super) fn steps(
     }
     let mut steps: Vec<Step> = Vec::new();
     for one in &moved {
-        let edits = one.edits(&new_ids, |id| merged.find(id).is_some());
-        let Some(content) =
-            one.migration.content.filter(|_| !edits.is_empty() || one.id != one.node.id.id)
-        else {
+        let Some(Ok(text)) = one.migration.content.map(|id| source.text(id)).transpose()? else {
             continue;
         };
-        steps.extend(source.text(content)?.ok().map(|text| one.step(text, edits)));
+        let edits = one.edits(&new_ids, |id| merged.find(id).is_some());
+        let new_text = with_new_imports(edited(text.clone(), edits), &moved);
+        if new_text != text || one.id != one.node.id.id {
+            steps.push(one.step(new_text));
+        }
     }
     Ok(Ok(steps))
 }
@@ -173,7 +174,7 @@ impl Moved<'_> {
         let renamed = |link: &Link| {
             new_ids.get(link.id.as_str()).map_or(link.id.clone(), |id| (*id).to_owned())
         };
-        let Node { id, parents, needs, vacancy, .. } = self.node;
+        let Node { id, parents, needs, children, needed_by, vacancy, .. } = self.node;
         let mut targets: Vec<(&Link, String)> =
             parents.iter().map(|link| (link, renamed(link))).collect();
         let mut edits: Vec<(Range<usize>, String)> = Vec::new();
@@ -190,8 +191,8 @@ impl Moved<'_> {
             };
             edits.extend(vacancy.as_ref().map(filled));
         }
-        targets
-            .extend(needs.iter().map(|link| (link, renamed(link))).chain([(id, self.id.clone())]));
+        let others = needs.iter().chain(children).chain(needed_by);
+        targets.extend(others.map(|link| (link, renamed(link))).chain([(id, self.id.clone())]));
         targets.retain(|(link, target)| link.id != *target && !link.at.is_empty());
         edits.extend(
             targets
@@ -201,19 +202,7 @@ impl Moved<'_> {
         edits
     }
 
-    fn step(&self, mut text: Vec<u8>, mut edits: Vec<(Range<usize>, String)>) -> Step {
-        edits.sort_by_key(|(at, _)| std::cmp::Reverse(at.start));
-        let mut replaced: Vec<(Vec<u8>, String)> = Vec::new();
-        for (at, new) in edits {
-            replaced.push((text.splice(at, new.bytes()).collect(), new));
-        }
-        // Alembic's template says the same again in words.
-        for (old, new) in replaced {
-            for heading in ["Revises: ", "Revision ID: "] {
-                text =
-                    text.replacen([heading.as_bytes(), &old].concat(), [heading, &new].concat(), 1);
-            }
-        }
+    fn step(&self, text: Vec<u8>) -> Step {
         let (from, old) = (&self.migration.path, last_segment(&self.node.id.id));
         let rest = self.migration.name().strip_prefix(old);
         let to = rest.map_or(from.clone(), |rest| {
@@ -222,4 +211,33 @@ impl Moved<'_> {
         let follows = self.parent.as_deref().map(|parent| last_segment(parent).to_owned());
         Step::Move { from: from.clone(), to, text: Some(text), follows }
     }
+}
+
+fn edited(mut text: Vec<u8>, mut edits: Vec<(Range<usize>, String)>) -> Vec<u8> {
+    edits.sort_by_key(|(at, _)| std::cmp::Reverse(at.start));
+    let mut replaced: Vec<(Vec<u8>, String)> = Vec::new();
+    for (at, new) in edits {
+        replaced.push((text.splice(at, new.bytes()).collect(), new));
+    }
+    // Alembic's template says the same again in words.
+    for (old, new) in replaced {
+        for heading in ["Revises: ", "Revision ID: "] {
+            text = text.replacen([heading.as_bytes(), &old].concat(), [heading, &new].concat(), 1);
+        }
+    }
+    text
+}
+
+/// One Django migration may import another by the name of its module. The last to move is renamed
+/// first, since the one before it may take its name.
+fn with_new_imports(mut text: Vec<u8>, moved: &[Moved<'_>]) -> Vec<u8> {
+    let module = |id: &str| {
+        Vec::from_iter(id.rsplit('/').take(3)).into_iter().rev().collect::<Vec<&str>>().join(".")
+    };
+    for one in moved.iter().rev().filter(|one| one.id != one.node.id.id && one.id.contains('/')) {
+        for quote in ["\"", "'"] {
+            text = text.replace(module(&one.node.id.id) + quote, module(&one.id) + quote);
+        }
+    }
+    text
 }

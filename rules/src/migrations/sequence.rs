@@ -31,6 +31,8 @@ pub struct Migration {
 pub(super) enum Trouble {
     /// We cannot tell what the tool would make of it.
     Unread(String),
+    /// The tool would most likely fail on it or skip it, but that is no clash with another.
+    Odd(&'static str),
     /// The tool would fail on it, or skip it.
     Flaw(&'static str),
 }
@@ -71,6 +73,8 @@ pub(super) struct Node {
     pub needs: Vec<Link>,
     /// These must exist, and it is their parent.
     pub children: Vec<Link>,
+    /// These must exist, and they need it.
+    pub needed_by: Vec<Link>,
     /// The ids that it stands for, as a squash.
     pub replaces: Vec<String>,
     /// For one with no parent: the part of its file to replace, and with what before and after the name.

@@ -33,13 +33,13 @@ pub(super) enum Objection<'a> {
 /// Whom the words are for.
 #[derive(Clone, Copy)]
 pub(super) enum Reader {
-    OfAPush {
+    Pusher {
         is_a_person: bool,
         is_the_forge: bool,
     },
     /// It says whether that is a person.
-    OfACheck(bool),
-    OfAWarning,
+    Checker(bool),
+    Warned,
 }
 
 fn names(migrations: &[Rc<Migration>]) -> String {
@@ -76,16 +76,26 @@ pub(super) fn by_hand(case: &Case<'_>, fault: &Fault) -> Option<String> {
     })
 }
 
-/// A warning for all that cannot be read.
-pub(super) fn unread(cases: &[Case<'_>]) -> Option<Refusal> {
-    let unread: Vec<&Rc<Migration>> = cases.iter().flat_map(|case| &case.outcome.unread).collect();
-    let (first, others) = unread.split_first()?;
-    let Some(Trouble::Unread(why)) = &first.trouble else { return None };
-    let mut cause = format!("{} {why}, and was not judged", first.path);
-    if !others.is_empty() {
-        cause += &format!("; nor were {} more", others.len());
-    }
-    Some(behind(bytes(&first.path).as_bstr(), cause, "Run its tool to be sure.".into()))
+/// A warning for all that cannot be read, or looks wrong by itself.
+pub(super) fn doubts(cases: &[Case<'_>]) -> Option<Refusal> {
+    let doubtful: Vec<&Rc<Migration>> =
+        cases.iter().flat_map(|case| &case.outcome.doubtful).collect();
+    let describe = |migration: &&Rc<Migration>| match &migration.trouble {
+        Some(Trouble::Unread(why)) => Some(format!("{} {why}, and was not judged", migration.path)),
+        Some(Trouble::Odd(how)) => Some(format!("{} {how}", migration.path)),
+        _ => None,
+    };
+    let mut causes = doubtful.iter().filter_map(describe).take(DESCRIBED);
+    let mut warning = behind(
+        bytes(&doubtful.first()?.path).as_bstr(),
+        causes.next()?,
+        "Run its tool to be sure.".into(),
+    );
+    warning.details = causes.map(|cause| format!("Also: {cause}.")).collect();
+    warning.details.extend(
+        (doubtful.len() > DESCRIBED).then(|| format!("That makes {} in all.", doubtful.len())),
+    );
+    Some(warning)
 }
 
 impl Sound<'_> {
@@ -146,14 +156,14 @@ impl Sound<'_> {
             command += &format!(" --base {}", shell_word(&bytes(trunk.short_name())));
         }
         let then = match reader {
-            Reader::OfAPush { is_the_forge: true, .. } => {
+            Reader::Pusher { is_the_forge: true, .. } => {
                 "commit, and push its branch before you merge again"
             }
-            Reader::OfAPush { .. } => "commit, and push again",
-            Reader::OfACheck(_) | Reader::OfAWarning => "and commit",
+            Reader::Pusher { .. } => "commit, and push again",
+            Reader::Checker(_) | Reader::Warned => "and commit",
         };
         let mut remedy = match (manual, has_edits) {
-            (_, true) if matches!(reader, Reader::OfAWarning) => {
+            (_, true) if matches!(reader, Reader::Warned) => {
                 "A database that has applied it will not see the change.".to_owned()
             }
             (_, true) => format!(
@@ -167,12 +177,12 @@ impl Sound<'_> {
         };
         let tip = trunk.tip;
         match reader {
-            Reader::OfAPush { is_a_person: true, is_the_forge } => {
+            Reader::Pusher { is_a_person: true, is_the_forge } => {
                 let place = if is_the_forge { "make the change in a clone, and " } else { "" };
                 remedy +=
                     &format!(" To overrule this, {place}add to git push: -o fence-discard={tip}");
             }
-            Reader::OfACheck(true) => remedy += &format!(" To overrule this, add: --discard {tip}"),
+            Reader::Checker(true) => remedy += &format!(" To overrule this, add: --discard {tip}"),
             _ => {}
         }
         Ok(remedy)

@@ -46,7 +46,10 @@ fn verdicts(rule: &str, landed: &str, update: &str) -> [String; 2] {
                 .split_once('=')
                 .unwrap_or((word.trim_start_matches('-'), ""));
             let path = match name.split_once(':') {
-                Some((app, name)) => format!("{app}/migrations/{name}.py"),
+                Some((app, name)) => {
+                    files.insert(format!("{app}/migrations/__init__.py"), String::new());
+                    format!("{app}/migrations/{name}.py")
+                }
                 None => format!("{folder}{name}"),
             };
             let moved = files.get(&format!("{folder}{spec}")).cloned();
@@ -185,6 +188,7 @@ fn every_tool_that_reads_names_has_its_own_idea_of_a_version() {
             ("1_b.php", PASSES),
             "0001_01_01_000000_a.php, 0001_01_01_000001_b.php, 0001_01_01_000001_c.php",
         ),
+        ("sequelize", "2-a.js", "2-b.js", ("1-b.js", PASSES), "20260105-a.js, 20260105-b.js"),
         (
             "typeorm",
             "2-a.ts",
@@ -251,6 +255,22 @@ fn django_has_one_leaf_in_each_app() {
         // A path through another app does not count.
         ("django", two, "b:0001=a.0002, a:0003=0001+b.0001", FORK),
         ("django", "a:0001, a:0002=0001, b:0001=a.0002", "-a:0002", "names 0002"),
+        ("django", "a:0001, b:0001=a.0001", "-a:0001", "names 0001"),
+        ("django", two, "b:0001, a:0002=0001+b.0001", LATE),
+        (
+            "django",
+            two,
+            "b:0001=class Migration(migrations.Migration):~  run_before = [('a','0002')]",
+            LATE,
+        ),
+        (
+            "django",
+            two,
+            "b:0001=class Migration(migrations.Migration):~  run_before = [('a','0003')]",
+            "names 0003",
+        ),
+        ("django", "x/manage.py, y/manage.py, x/account:0001", "y/b:0001=account.0009", PASSES),
+        ("django", two, "a:0003=0001, a:helpers=def f()", FORK),
         ("django", two, "a:_helper=def f()", PASSES),
         ("django", "services:importer=def f()", "services:other=def g()", PASSES),
         // Its label is not its folder's name.
@@ -313,6 +333,8 @@ fn alembic_has_one_head_for_each_label() {
             "names zz",
         ),
         ("alembic", two, "c1.py=799, b1_b.py=c1", LATE),
+        ("alembic", two, "c1.py=799, b1_renamed.py=c1, -b1_b.py", LATE),
+        ("alembic", two, "c1.py=799, helpers.py=def f()", FORK),
     ]);
 }
 
@@ -322,6 +344,17 @@ fn what_cannot_be_read_is_a_warning_and_hides_no_later_fault() {
     holds(&[
         ("django", "a:0001", computed, "warning: does not spell out its dependencies"),
         ("django", "a:0001", "a:0002=class Migration(Base):~  pass", "warning: may inherit"),
+        ("django", "a:0001", "a:0002=from x import Migration", "warning: may import"),
+        ("django", "a:0001", "a:0002=class Migration(M):~<<<<<<< HEAD", "warning: merge conflict"),
+        (
+            "django",
+            "a:0001",
+            "a:0002=class Migration(M):~  dependencies = [['a','0001']]",
+            "warning: only tuples",
+        ),
+        ("django", "a:0001", "b:0001=__latest__", "warning: own app's __latest__"),
+        ("django", "a:0001", "b/migrations/0001.py", "warning: no __init__.py"),
+        ("alembic", "a1.py", "b-1.py=a1", "warning: hyphen"),
         ("django", "a:0001", "a:0002=class Migration(", "warning: is not valid Python"),
         ("django", &format!("a:0001, {computed}"), "a:0003=0002", PASSES),
         ("django", &format!("a:0001, {computed}, a:0003=0002"), "a:0004=0002", "3 heads"),

@@ -138,7 +138,7 @@ fn a_push_of_many_paths_with_no_folder_in_common_lands_or_is_told_how_to() {
 fn the_branches_of_dependency_bots_are_never_rivals() {
     for has_a_hook in [false, true] {
         let scene = Scene::new("version = 2", has_a_hook);
-        scene.person("rm .git-fence.toml; touch yarn.lock; git fence init; echo 'guard-serial = [\"a.lock\"]' >>.git-fence.toml; git add .; git commit -qm Rules; git push -q");
+        scene.person("rm .git-fence.toml; touch yarn.lock; git fence init; sed -i '1i guard-serial = [\"a.lock\"]' .git-fence.toml; git add .; git commit -qm Rules; git push -q");
         let bumps = "for bot in dependabot/npm/x renovate/y; do on $bot; put a.lock Bot$$; git push -qf origin $bot; done";
         scene.person(bumps);
         scene.a_lands("on a; change a.lock 5 five; git fence push", "a");

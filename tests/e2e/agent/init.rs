@@ -25,8 +25,9 @@ fn it_writes_rules_that_the_hook_then_holds_to_and_can_be_repeated() {
     clone.commit("README");
     clone.push((), &["main"]).ok();
     clone.commit("web/package-lock.json");
-    clone.push((), &["main"]).refused("NO-LEASE").says("web/package-lock.json");
+    clone.push((), &["main"]).ok();
     clone.commit("db/migrations/41_b.sql");
+    clone.push((), &["main"]).refused("NO-LEASE").says("db/migrations");
     clone.push(1, &["main"]).refused("BEHIND");
 }
 
@@ -38,12 +39,7 @@ fn it_adds_to_a_teams_own_file_however_that_was_saved() {
     remote.sandbox.write("a/.git-fence.toml", own);
     init(&clone).says("Added to").ok();
     let text = remote.sandbox.read("a/.git-fence.toml");
-    for kept in [
-        "# Ask the data team.",
-        "# all of it",
-        r#"["db", "**/package-lock.json"]"#,
-        "guard-numbers",
-    ] {
+    for kept in ["# Ask the data team.", "# all of it", r#"guard-path = ["db"]"#, "guard-numbers"] {
         assert!(text.contains(kept), "{text}");
     }
     init(&clone).says("already covers").ok();

@@ -166,3 +166,46 @@ fn what_it_cannot_mend_stays_refused_and_untouched() {
     team.a_having_read(FIX).fails("db/0043_a.sql is in the way");
     assert_eq!(team.a("git status --porcelain; cat db/0043_a.sql").ok(), "mine");
 }
+
+#[test]
+fn a_copy_is_known_by_what_a_move_or_a_review_leaves_of_it() {
+    let (team, _) = fixed(
+        "alembic 0002 798aa c; alembic 0003 0002 b; sql src/sql/V2__c.sql; put src/java/V3__B.java 'class V3__B {}'
+         sql db/0042_c.sql; sql db/0043_b.sql; put db/0043_b.sql '-- Reviewed.'",
+        "alembic 0002 798aa b; alembic 0003 0002 a; put src/java/V2__B.java 'class V2__B {}'; sql db/0042_b.sql",
+    );
+    assert_eq!(on_main(&team, "alembic/versions"), "0002_c.py 0003_b.py 0004_a.py 798aa_start.py");
+    assert_eq!(
+        (on_main(&team, "src/java"), on_main(&team, "db")),
+        ("V3__B.java".into(), "0041_start.sql 0042_c.sql 0043_b.sql".into())
+    );
+
+    let (_, said) = fixed("sql db/0042_b.sql theirs", "sql db/0042_b.sql ours");
+    assert!(
+        said.contains("is now 0043_b.sql") && said.contains("If that is a later form of yours"),
+        "{said}"
+    );
+}
+
+#[test]
+fn every_mention_of_a_renamed_module_follows_it() {
+    let (team, _) = fixed(
+        "django shop 0002_b shop.0001_start",
+        r#"django shop 0002_a shop.0001_start; django pay 0001_a
+           put pay/migrations/0001_a.py "    run_before = [('shop', '0002_a')]"
+           put pay/migrations/0001_a.py "helpers = import_module('shop.migrations.0002_a')""#,
+    );
+    let text = team.0.remote_file("main:pay/migrations/0001_a.py");
+    assert_eq!((text.matches("0003_a").count(), text.matches("0002_a").count()), (2, 0), "{text}");
+}
+
+#[test]
+fn it_does_not_guess_at_a_migration_in_conflict() {
+    let team = Team::new(false);
+    team.person("sql db/0042_b.sql theirs; git push -q");
+    team.a("sql db/0042_b.sql ours; git pull --no-rebase origin main").fails("CONFLICT");
+    let refused = team.a("git fence check --fix --agent");
+    team.a(&advised(refused.refused("BEHIND").says("is in conflict"))[0]).ok();
+    team.a_having_read(FIX).ok();
+    team.a("git commit -qm Fix; git pull -q --no-rebase --no-edit origin main; grep ours db/0043_b.sql").ok();
+}

@@ -7,10 +7,11 @@ use std::path::PathBuf;
 use anyhow::Context;
 use fence_common::git_process::{spelt, unspelt};
 use fence_common::{Code, Refusal, disk};
-use fence_rules::ObjectId;
 use fence_rules::bstr::{BString, ByteSlice};
 use fence_rules::client::Proposal;
+use fence_rules::migrations::Rule;
 use fence_rules::migrations::fix::Step;
+use fence_rules::{ObjectId, Rules};
 use serde_json::json;
 
 use crate::git::remote::{Remote, Tips};
@@ -31,6 +32,7 @@ pub fn run(
     tips: &Tips,
 ) -> anyhow::Result<Report> {
     let (tree, head) = (&session.tree, proposal.commit);
+    require_no_conflict(tree, proposal.rules)?;
     let as_it_is = || -> anyhow::Result<Proposal<'_>> {
         let mut files = tree.uncommitted()?;
         files.retain(|file| {
@@ -45,7 +47,7 @@ pub fn run(
     Review::new(session, &snapshot.branches()?, &session.store.read()?)?
         .before_moving(head, start, &paths)?;
 
-    let (mut done, mut commands) = (Vec::<Step>::new(), BTreeSet::<&str>::new());
+    let (mut done, mut notes) = (Vec::<Step>::new(), BTreeSet::<String>::new());
     for _ in 0..ROUNDS {
         if plan.steps.iter().all(|step| done.contains(step)) {
             break;
@@ -53,7 +55,7 @@ pub fn run(
         take(tree, &plan.steps).with_context(|| {
             format!("cannot change the work tree; its migrations are kept in commit {start}")
         })?;
-        commands.extend(&plan.commands);
+        notes.extend(std::mem::take(&mut plan.notes));
         done.append(&mut plan.steps);
         work = as_it_is()?;
         plan = work.plan_a_fix(tips)?;
@@ -77,7 +79,7 @@ pub fn run(
         ));
     } else {
         lines.push(format!("The migrations now fit after those of {base}. The changes are staged, and not committed."));
-        lines.extend(commands.iter().map(|command| format!("Run `{command}` before you commit.")));
+        lines.extend(notes.iter().cloned());
         let is_behind = !proposal.repository.contains(start, tips[&proposal.base])?;
         if is_behind && done.iter().any(|step| matches!(step, Step::Move { follows: Some(_), .. }))
         {
@@ -90,9 +92,36 @@ pub fn run(
     lines.extend(warnings.iter().map(super::warning));
     let steps: Vec<String> = done.iter().map(ToString::to_string).collect();
     Ok(Report::new(
-        json!({"base": base, "fixed": steps, "commands": commands, "warnings": warnings}),
+        json!({"base": base, "fixed": steps, "notes": notes, "warnings": warnings}),
         lines,
     ))
+}
+
+/// A file in conflict is neither side's, so it cannot be told which migration is the work's own.
+fn require_no_conflict(tree: &WorkTree, rules: &Rules) -> anyhow::Result<()> {
+    let unmerged = tree.output(&["diff", "--name-only", "--diff-filter=U", "-z"])?;
+    let is_a_migration = |file: &&str| {
+        let is_its = |rule: &Rule| {
+            rule.covers((*file).into())
+                && rule.tool.pointer.is_none_or(|name| !file.ends_with(name))
+        };
+        rules.migrations.iter().any(is_its)
+    };
+    let Some(file) = unmerged.split_terminator('\0').find(is_a_migration) else { return Ok(()) };
+    let begun =
+        [("MERGE_HEAD", "merge"), ("CHERRY_PICK_HEAD", "cherry-pick"), ("REVERT_HEAD", "revert")];
+    let mut command = "rebase";
+    for (name, its) in begun {
+        if !tree.git_dir.join("rebase-merge").exists() && tree.commit_id(name)?.is_some() {
+            command = its;
+        }
+    }
+    let remedy = format!(
+        "Run `git {command} --abort`, and then this again. Commit what it does, and {command} after that."
+    );
+    Err(Refusal::new(Code::Behind, format!("{file} is in conflict, so nothing was changed"))
+        .with_remedy(remedy)
+        .into())
 }
 
 fn take(tree: &WorkTree, steps: &[Step]) -> anyhow::Result<()> {

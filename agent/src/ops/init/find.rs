@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::io::Read;
 
 use fence_common::git_process::unspelt;
-use fence_rules::migrations::Order;
-use fence_rules::migrations::discover::{self, Found};
+use fence_rules::migrations::discover::{self, Found, shared_segments};
+use fence_rules::migrations::{Order, Rule, tools};
 
 use crate::git::WorkTree;
 
@@ -17,9 +17,17 @@ pub fn find(tree: &WorkTree) -> anyhow::Result<Found> {
     let listed = tree.output(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"])?;
     let files: BTreeSet<&str> = listed.split_terminator('\0').collect();
     let mut found = discover::among(&files, &|file| read(tree, file));
-    for rule in &mut found.rules {
-        let Some(setting) = rule.tool.any_order else { continue };
-        rule.order = is_set(tree, setting)?.then_some(Order::Any);
+    for (tool, setting) in tools::ALL.iter().filter_map(|tool| Some((tool, tool.any_order?))) {
+        let mut rules: Vec<&mut Rule> =
+            found.rules.iter_mut().filter(|rule| rule.tool == tool).collect();
+        for file in if rules.is_empty() { Vec::new() } else { files_with(tree, setting)? } {
+            // A setting is about the folders nearest to it.
+            let nearness = |rule: &Rule| shared_segments(&file, &rule.patterns()[0].to_string());
+            let nearest = rules.iter().map(|rule| nearness(rule)).max();
+            for rule in rules.iter_mut().filter(|rule| Some(nearness(rule)) == nearest) {
+                rule.order = Some(Order::Any);
+            }
+        }
     }
     Ok(found)
 }
@@ -38,14 +46,14 @@ fn read(tree: &WorkTree, file: &str) -> Option<Vec<u8>> {
     Some(start)
 }
 
-/// Whether the project's own code or settings have a line like `setting`, outside comments and documents.
-fn is_set(tree: &WorkTree, setting: &str) -> anyhow::Result<bool> {
+/// The project's own code and settings that have a line like `setting`, other than in a comment.
+fn files_with(tree: &WorkTree, setting: &str) -> anyhow::Result<Vec<String>> {
     let comment = "^[[:space:]]*(#|//|\\*|<!--)";
     let search = ["grep", "--untracked", "-IilzE", "-e", setting, "--and", "--not", "-e", comment];
     let files = tree.lookup(&search)?.unwrap_or_default();
     let is_a_document =
         |file: &str| [".md", ".mdx", ".rst", ".adoc", ".txt"].iter().any(|it| file.ends_with(it));
-    Ok(files
-        .split_terminator('\0')
-        .any(|file| !is_a_document(file) && discover::why_not_deployed(file).is_none()))
+    let is_in_use =
+        |file: &&str| !is_a_document(file) && discover::why_not_deployed(file).is_none();
+    Ok(files.split_terminator('\0').filter(is_in_use).map(str::to_owned).collect())
 }

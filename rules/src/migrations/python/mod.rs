@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use fence_common::limits::{PYTHON_NESTING, PYTHON_STATEMENT_TOKENS};
+use gix::bstr::ByteSlice;
 
 /// What is assigned to a name.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -260,6 +261,9 @@ pub(super) fn read<const N: usize>(
     scope: Scope,
     names: [&str; N],
 ) -> Result<Assigned<N>, String> {
+    if text.contains_str("\n<<<<<<< ") {
+        return Err("has the marks of a merge conflict".into());
+    }
     let at = if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
     let mut lexer = Lexer { text, at, names: &names, tokens: Vec::new(), indent: 0 };
     let mut found = Assigned { values: [const { None }; N], bases: None };

@@ -11,6 +11,8 @@ use crate::migrations::python::{self, Scope, Value};
 use crate::migrations::sequence::{Link, Migration, Node, Trouble, last_segment, parent_of};
 use crate::repo::Entry;
 
+const NO_REVISION: &str = "sets no revision";
+
 struct Revision {
     node: Node,
     labels: Vec<String>,
@@ -37,7 +39,7 @@ fn parse(text: &[u8]) -> Result<Revision, String> {
     let id = match revision {
         Some(Value::Text(id, at)) => Link { id, at },
         Some(_) => return Err("computes its revision".into()),
-        None => return Err("sets no revision".into()),
+        None => return Err(NO_REVISION.into()),
     };
     let parents = down.as_ref().and_then(|down| strings(Some(down)));
     let (needs, labels) = (strings(depends_on.as_ref()), strings(labels.as_ref()));
@@ -102,7 +104,13 @@ fn read_one(folder: &Folder<'_>, file: &str, entry: Entry) -> anyhow::Result<Opt
             migration.line = labels.first().map(|label| label.as_str().into());
             migration.trouble =
                 computed.map(|it| Trouble::Unread(format!("does not spell out its {it}")));
+            if computed.is_none() && node.id.id.contains('-') {
+                migration.trouble = Some(Trouble::Odd(
+                    "has a hyphen in its revision, which Alembic does not allow",
+                ));
+            }
         }
+        Err(why) if why == NO_REVISION => migration.trouble = Some(Trouble::Odd(NO_REVISION)),
         Err(why) => migration.trouble = Some(Trouble::Unread(why.clone())),
     }
     Ok(Some(migration))
@@ -134,8 +142,9 @@ fn resolve_needs(migrations: &mut [Rc<Migration>]) {
 }
 
 pub(super) fn recognises(sample: &Sample<'_>) -> bool {
-    (last_segment(sample.path) == "versions" && sample.has_beside("env.py"))
-        || (sample.nearby_has("env.py")
-            && !sample.has("env.py")
-            && sample.says_in_any(".py", "\ndown_revision"))
+    let name = last_segment(sample.path);
+    let is_likely = sample.nearby_has("env.py")
+        || ["version", "revision", "migrat"].iter().any(|it| name.contains(it));
+    (name == "versions" && sample.has_beside("env.py"))
+        || (is_likely && !sample.has("env.py") && sample.says_in_any(".py", "\ndown_revision"))
 }

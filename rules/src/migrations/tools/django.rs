@@ -6,7 +6,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
-use crate::migrations::discover::Sample;
+use gix::bstr::ByteSlice;
+
+use crate::migrations::discover::{Sample, shared_segments};
 use crate::migrations::folder::{Folder, Reach};
 use crate::migrations::python::{self, Assigned, Scope, Value};
 use crate::migrations::sequence::{Link, Migration, Node, Trouble, last_segment, parent_of};
@@ -25,6 +27,7 @@ struct Class {
     replaces: Vec<Pair>,
     /// Just inside the bracket of `dependencies`.
     opening: Option<usize>,
+    oddity: Option<&'static str>,
 }
 
 struct Module {
@@ -35,6 +38,8 @@ struct Module {
 struct App<'a> {
     folder: &'a Folder<'a>,
     label: String,
+    /// The folder above it that has `manage.py`.
+    project: Option<&'a str>,
     modules: Vec<Rc<Module>>,
 }
 
@@ -61,7 +66,6 @@ fn pairs(name: &str, value: Option<Value>) -> Result<Vec<Pair>, String> {
             _ => return Err(computed()),
         }
     }
-    pairs.retain(|(_, link)| !link.id.starts_with("__"));
     Ok(pairs)
 }
 
@@ -69,7 +73,15 @@ fn parse(text: &[u8]) -> Result<Class, String> {
     let names = ["dependencies", "run_before", "replaces"];
     let Assigned { values: [dependencies, run_before, replaces], bases } =
         python::read(text, Scope::Class(Some("Migration")), names)?;
-    let bases = bases.ok_or(NO_CLASS)?;
+    let bases = bases.ok_or(if text.contains_str("import") && text.contains_str("Migration") {
+        "may import its class Migration"
+    } else {
+        NO_CLASS
+    })?;
+    let is_a_list =
+        |item: &Value| matches!(item, Value::List(_, at) if text[..*at].ends_with(b"["));
+    let has_a_list =
+        matches!(&dependencies, Some(Value::List(items, _)) if items.iter().any(is_a_list));
     let opening = match dependencies {
         Some(Value::List(_, opening)) => Some(opening),
         None if !bases.ends_with("migrations.Migration") => {
@@ -82,6 +94,8 @@ fn parse(text: &[u8]) -> Result<Class, String> {
         run_before: pairs(names[1], run_before)?,
         replaces: pairs(names[2], replaces)?,
         opening,
+        oddity: has_a_list
+            .then_some("has a dependency that is a list, and Django takes only tuples"),
     })
 }
 
@@ -112,7 +126,12 @@ impl<'a> App<'a> {
         if !modules.iter().any(is_one) {
             modules.clear();
         }
-        let mut app = Self { folder, label: String::new(), modules };
+        let (mut above, mut project) = (folder.stored_at.as_str(), None::<&str>);
+        while !above.is_empty() && project.is_none() {
+            above = parent_of(above);
+            project = folder.elsewhere(&format!("{above}/manage.py"))?.map(|_| above);
+        }
+        let mut app = Self { folder, label: String::new(), project, modules };
         app.label = app.find_label()?;
         Ok(app)
     }
@@ -152,21 +171,27 @@ impl<'a> App<'a> {
         Ok(label)
     }
 
-    /// The folder of the app with this label. Of several, as in a repository of many projects, the nearest.
+    /// The folder of the nearest app with this label, unless that belongs to another project.
     fn folder_of<'b>(&'b self, label: &str, apps: &'b [App<'_>]) -> Option<&'b Folder<'b>> {
         if label == self.label {
             return Some(self.folder);
         }
-        let shared = |app: &&App<'_>| {
-            app.folder
-                .path
-                .split('/')
-                .zip(self.folder.path.split('/'))
-                .take_while(|(a, b)| a == b)
-                .count()
-        };
-        let having = apps.iter().filter(|app| app.label == label && !app.modules.is_empty());
+        let shared = |app: &&App<'_>| shared_segments(&app.folder.path, &self.folder.path);
+        let is_at_hand =
+            |app: &App<'_>| app.project.zip(self.project).is_none_or(|(its, ours)| its == ours);
+        let having = apps.iter().filter(|app| app.label == label && is_at_hand(app));
         having.max_by_key(shared).map(|app| app.folder)
+    }
+
+    fn oddity(&self, class: &Class, is_a_package: bool) -> Option<&'static str> {
+        let is_own_latest = |(label, link): &Pair| *label == self.label && link.id == "__latest__";
+        if !is_a_package {
+            Some("lies in a folder with no __init__.py, which Django skips")
+        } else if class.dependencies.iter().any(is_own_latest) {
+            Some("depends on its own app's __latest__, which Django does not allow")
+        } else {
+            class.oddity
+        }
     }
 
     fn node(&self, name: &str, class: &Class, apps: &[App<'_>]) -> Node {
@@ -175,16 +200,22 @@ impl<'a> App<'a> {
             let id = self.folder_of(label, apps)?.path_of(&link.id);
             Some(Link { id, at: link.at.clone() })
         };
-        for pair in &class.dependencies {
-            if pair.0 == self.label {
-                node.parents.extend(locate(pair));
-            } else if !CONTRIB.contains(&pair.0.as_str()) {
-                node.needs.extend(locate(pair));
-                node.reaches_out = true;
+        let kinds = [
+            (&class.dependencies, &mut node.parents, &mut node.needs),
+            (&class.run_before, &mut node.children, &mut node.needed_by),
+        ];
+        for (pairs, own, foreign) in kinds {
+            // `__first__` and `__latest__` name no migration.
+            for pair in pairs.iter().filter(|(_, link)| !link.id.starts_with("__")) {
+                if pair.0 == self.label {
+                    own.extend(locate(pair));
+                } else if !CONTRIB.contains(&pair.0.as_str()) {
+                    foreign.extend(locate(pair));
+                    node.reaches_out = true;
+                }
             }
         }
         let is_own = |pair: &&Pair| pair.0 == self.label;
-        node.children = class.run_before.iter().filter(is_own).filter_map(locate).collect();
         node.replaces =
             class.replaces.iter().filter(is_own).filter_map(locate).map(|it| it.id).collect();
         if let (true, Some(at)) = (node.parents.is_empty(), class.opening) {
@@ -196,34 +227,35 @@ impl<'a> App<'a> {
 
 pub(super) fn read(folders: &[Folder<'_>]) -> anyhow::Result<Vec<Rc<Migration>>> {
     let apps: Vec<App<'_>> = folders.iter().map(App::read).collect::<anyhow::Result<_>>()?;
-    let mut migrations: Vec<Rc<Migration>> = Vec::new();
-    let with_migrations = || apps.iter().filter(|app| !app.modules.is_empty());
     let labels = format!(
         "{:?}",
-        Vec::from_iter(with_migrations().map(|app| (&app.label, &app.folder.path)))
+        Vec::from_iter(apps.iter().map(|app| (&app.label, &app.folder.path, app.project)))
     );
-    for app in with_migrations() {
+    let mut migrations: Vec<Rc<Migration>> = Vec::new();
+    for app in apps.iter().filter(|app| !app.modules.is_empty()) {
         let (folder, line): (_, Rc<str>) = (app.folder, app.folder.path.as_str().into());
-        migrations.extend(folder.each(Reach::Top, &labels, |file, entry| {
-            let Some(name) = module_in(file) else { return Ok(None) };
-            let (node, trouble) = match &*folder.parsed(entry, parse)? {
-                Ok(class) => (app.node(name, class, &apps), None),
-                Err(why) => {
-                    let node = Node { id: Link::to(&folder.path_of(name)), ..Node::default() };
-                    (node, Some(Trouble::Unread(why.clone())))
-                }
-            };
-            let (path, content, line) =
-                (folder.path_of(file), Some(entry.id), Some(Rc::clone(&line)));
-            Ok(Some(Migration {
-                path,
-                content,
-                line,
-                node: Some(node),
-                trouble,
-                ..Migration::default()
-            }))
-        })?);
+        let is_a_package = folder.find(None, "__init__.py")?.is_some();
+        migrations.extend(folder.each(
+            Reach::Top,
+            &format!("{is_a_package} {labels}"),
+            |file, entry| {
+                let Some(name) = module_in(file) else { return Ok(None) };
+                let (node, trouble) = match &*folder.parsed(entry, parse)? {
+                    Ok(class) => (
+                        Some(app.node(name, class, &apps)),
+                        app.oddity(class, is_a_package).map(Trouble::Odd),
+                    ),
+                    Err(why) if why == NO_CLASS => (None, Some(Trouble::Odd(NO_CLASS))),
+                    Err(why) => {
+                        let node = Node { id: Link::to(&folder.path_of(name)), ..Node::default() };
+                        (Some(node), Some(Trouble::Unread(why.clone())))
+                    }
+                };
+                let (path, content, line) =
+                    (folder.path_of(file), Some(entry.id), Some(Rc::clone(&line)));
+                Ok(Some(Migration { path, content, line, node, trouble, ..Migration::default() }))
+            },
+        )?);
     }
     Ok(migrations)
 }

@@ -37,7 +37,7 @@ pub struct Tool {
     /// What must be run once its files have been renamed.
     pub(super) after_renaming: Option<&'static str>,
     /// A file that, where a folder has it, must name the head.
-    pub(super) pointer: Option<&'static str>,
+    pub pointer: Option<&'static str>,
     /// A regular expression, in any letter case, for the setting by which it takes a lower version.
     pub any_order: Option<&'static str>,
 }
@@ -67,7 +67,7 @@ const fn tool(name: &'static str, reader: Reader, recognises: fn(&Sample<'_>) ->
 }
 
 /// Every tool. A folder is taken for the first that recognises it.
-pub static ALL: [Tool; 21] = {
+pub static ALL: [Tool; 22] = {
     use Layout::{Entries, Files, FilesBeneath, Folders};
     use Reader::Names;
     [
@@ -131,6 +131,7 @@ pub static ALL: [Tool; 21] = {
             any_order: Some(r"allowUnorderedMigrations\W{1,4}true"),
             ..tool("kysely", Names(Files, names::kysely), |it| it.script_says("kysely"))
         },
+        tool("sequelize", Names(Files, names::script), |it| it.script_says("queryinterface")),
         tool("knex", Names(Files, names::script), |it| it.script_says("knex")),
         Tool {
             is_run: false,

@@ -14,6 +14,7 @@ use crate::repo::Entry;
 /// A number with at least this many digits is taken for a time.
 const TIME_DIGITS: usize = 8;
 const DOCUMENTS: [&str; 6] = [".md", ".mdx", ".markdown", ".rst", ".adoc", ".txt"];
+const ATTACHMENTS: [&str; 7] = [".png", ".jpg", ".jpeg", ".gif", ".svg", ".pdf", ".zip"];
 const RECORD_FOLDERS: [&str; 3] = ["adr", "adrs", "decisions"];
 
 /// What in a folder bears the names.
@@ -59,7 +60,7 @@ pub(super) fn migration(
     let has_a_number = !digits_at(name, usize::from(name.starts_with(['V', 'v']))).is_empty();
     let trouble = match (&version, file) {
         (None, _) if is_a_script && has_a_number => {
-            Some(Trouble::Unread("is not named as its tool wants, so it may never run".into()))
+            Some(Trouble::Odd("is not named as its tool wants, so it may never run"))
         }
         (None, _) => return None,
         (Some(_), None) => Some(Trouble::Flaw("has no script in it")),
@@ -250,10 +251,12 @@ pub(super) fn are_records(sample: &Sample<'_>) -> bool {
 }
 
 pub(super) fn are_numbered(sample: &Sample<'_>) -> bool {
+    let is_for_reading =
+        |name: &str| is_a_document(name) || ATTACHMENTS.iter().any(|it| name.ends_with(it));
     let numbered: Vec<&&str> = sample
         .names
         .iter()
-        .filter(|name| numbered(name).is_some() && !is_a_document(name))
+        .filter(|name| numbered(name).is_some() && !is_for_reading(name))
         .collect();
     let scripts = numbered.iter().filter(|name| name.to_lowercase().ends_with(".sql")).count();
     let name = last_segment(sample.path).to_lowercase();
