@@ -183,7 +183,8 @@ pub const PYTHON_STATEMENT_TOKENS: usize = 100_000;
 pub const LOOKBACK_COMMITS: usize = 1000;
 /// That search for a reverted number ends at this many changes of the folder.
 pub const LOOKBACK_CHANGES: usize = 50;
-/// For how many of the migrations that one update renumbers it is asked whether they came late.
+/// For how many of the migrations that one update renumbers it is asked whether they came late, and of those
+/// that it adds whether they are copies.
 pub const MENDED_MIGRATIONS: usize = 20;
 /// A refusal lists this many faults, and counts the rest.
 pub const FAULTS_SHOWN: usize = 1000;

@@ -23,6 +23,8 @@ pub(super) enum Kind {
     SameLabel,
     /// The first is new, and comes before the second, which has landed.
     Late,
+    /// The first is new, and is the second, which has just landed, under another version.
+    Copy,
     /// It names a migration that is not there.
     Missing,
     /// They wait for each other.
@@ -52,7 +54,7 @@ impl Fault {
             Kind::SameVersion | Kind::SameId | Kind::SameLabel | Kind::Heads => {
                 self.migrations.len()
             }
-            Kind::Late | Kind::Missing | Kind::Cycle | Kind::Flaw(_) => 1,
+            Kind::Late | Kind::Copy | Kind::Missing | Kind::Cycle | Kind::Flaw(_) => 1,
         }
     }
 }

@@ -272,7 +272,7 @@ impl<'a> Sound<'a> {
                 FrozenFor::Agents => stance.edits[0],
                 FrozenFor::Everyone => stance.edits[1],
             };
-            objections.extend(outcome.altered.iter().map(|it| (edits, Objection::Edit(it))));
+            objections.extend(outcome.altered.iter().map(|it| (edits, Objection::Edit(case, it))));
             objections.extend(
                 outcome.faults.iter().map(|it| (stance.faults, Objection::Fault(case, it))),
             );

@@ -8,11 +8,11 @@ use fence_common::limits::{LOOKBACK_COMMITS, MENDED_MIGRATIONS};
 use super::chain::Chain;
 use super::fault::{Fault, Kind, beyond};
 use super::merge::Landing;
-use super::moves;
 use super::rule::{Paths, Rule};
 use super::sequence::{Migration, Node, Sequence, Trouble};
 use super::source::{Place, Source};
 use super::versions::{late, rising, slot};
+use super::{copies, moves};
 
 pub(super) struct Outcome<'a> {
     pub rule: &'a Rule,
@@ -110,6 +110,7 @@ impl<'a> Outcome<'a> {
         outcome.find_faults();
         outcome.allow_for_the_unread();
         outcome.excuse_mends(source, landing)?;
+        outcome.faults.extend(copies::faults(source, landing, &outcome)?);
         Ok(outcome)
     }
 

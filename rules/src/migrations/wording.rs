@@ -14,6 +14,7 @@ use super::merge::Landing;
 use super::rivals::Rivalry;
 use super::sequence::{Migration, Trouble, last_segment};
 use super::source::bytes;
+use super::tools::Tool;
 use crate::branches::Branch;
 use crate::faults::{behind, blame};
 
@@ -27,7 +28,7 @@ pub(super) enum Objection<'a> {
     Fault(&'a Case<'a>, &'a Fault),
     Rival(&'a Case<'a>, &'a Rivalry),
     /// Of this landed migration.
-    Edit(&'a Rc<Migration>),
+    Edit(&'a Case<'a>, &'a Rc<Migration>),
 }
 
 /// Whom the words are for.
@@ -63,6 +64,7 @@ pub(super) fn by_hand(case: &Case<'_>, fault: &Fault) -> Option<String> {
         Kind::SameVersion | Kind::SameId | Kind::Late | Kind::Missing | Kind::Heads if is_own => {
             return None;
         }
+        Kind::Copy => return None,
         Kind::SameVersion | Kind::SameId | Kind::Late => {
             "Give it back the version with which it landed.".into()
         }
@@ -109,9 +111,12 @@ impl Sound<'_> {
     ) -> anyhow::Result<Option<Refusal>> {
         let (mut causes, mut edits) = (Vec::<String>::new(), Vec::<Rc<Migration>>::new());
         let (mut manual, mut folder) = (None::<String>, None::<&str>);
+        let mut strict: Option<&Tool> = None;
         for objection in objections {
             let (case, fault) = match *objection {
-                Objection::Edit(landed) => {
+                Objection::Edit(case, landed) => {
+                    strict =
+                        strict.or(Some(case.outcome.rule.tool).filter(|tool| tool.keeps_checksums));
                     edits.push(Rc::clone(landed));
                     folder.get_or_insert(super::sequence::parent_of(&landed.path));
                     continue;
@@ -130,7 +135,7 @@ impl Sound<'_> {
         if !edits.is_empty() {
             causes.push(self.describe_edits(&landing.trunk, &edits)?);
         }
-        let remedy = self.remedy(landing, manual, !edits.is_empty(), reader)?;
+        let remedy = self.remedy(landing, manual, (!edits.is_empty(), strict), reader)?;
         let mut refusal = behind(bytes(folder).as_bstr(), causes.remove(0), remedy);
         refusal.details = causes.into_iter().map(|cause| format!("Also: {cause}.")).collect();
         if !is_all_described {
@@ -139,11 +144,12 @@ impl Sound<'_> {
         Ok(Some(refusal))
     }
 
+    /// `strict` is a tool that would fail on one of the edits.
     fn remedy(
         &self,
         landing: &Landing,
         manual: Option<String>,
-        has_edits: bool,
+        (has_edits, strict): (bool, Option<&Tool>),
         reader: Reader,
     ) -> anyhow::Result<String> {
         let (trunk, mut command) = (&landing.trunk, String::from("git fence check --fix"));
@@ -164,7 +170,12 @@ impl Sound<'_> {
         };
         let mut remedy = match (manual, has_edits) {
             (_, true) if matches!(reader, Reader::Warned) => {
-                "A database that has applied it will not see the change.".to_owned()
+                strict.map_or("A database that has applied it will not see the change.".to_owned(), |tool| {
+                    format!(
+                        "On a database that has applied it, {tool} will fail. Unless you will repair each \
+                         such database, run `{command}`, and commit."
+                    )
+                })
             }
             (_, true) => format!(
                 "A migration that has landed may have been applied, so it must stay as it is. To put \
@@ -239,11 +250,13 @@ impl Sound<'_> {
                 let ours = case.own_part_of(fault).unwrap_or(&fault.migrations[0]);
                 (case, ours, self.describe_fault(&landing.trunk, case, fault, ours)?)
             }
-            Objection::Edit(landed) => {
+            Objection::Edit(_, landed) => {
                 return self.describe_edits(&landing.trunk, std::slice::from_ref(landed));
             }
         };
-        if self.is_about_the_past {
+        if self.is_about_the_past
+            || matches!(objection, Objection::Fault(_, Fault { kind: Kind::Copy, .. }))
+        {
             return Ok(cause);
         }
         let renumbering = self.renumbering(landing, case, own_branch)?;
@@ -284,6 +297,10 @@ impl Sound<'_> {
             }
             Kind::Late => format!(
                 "{path} comes before what {owner} already has, {other}, so {tool} would fail or skip it"
+            ),
+            Kind::Copy => format!(
+                "{path} repeats what {owner} already has as {other}, so {tool} would run that twice; if that is \
+                 meant, give yours another title"
             ),
             Kind::Heads => format!(
                 "{path} does not follow what {owner} has, {other}, so {tool} would find {} heads",

@@ -113,6 +113,21 @@ fn a_stacked_branch_drops_what_has_landed_under_another_name() {
 }
 
 #[test]
+fn a_renumbered_parent_does_not_land_again_after_the_branch_that_was_stacked_on_it() {
+    for has_a_hook in [false, true] {
+        let team = Team::new(has_a_hook);
+        team.person("sql db/0042_a.sql; sql db/0043_b.sql; git push -q");
+        team.a("git pull -q --no-rebase origin main; sql db/0044_a.sql").ok();
+        team.a_having_read("git fence push").refused("BEHIND").says("would run that twice");
+        team.a_having_read(FIX)
+            .says("db/0044_a.sql is gone, since it has landed as 0042_a.sql")
+            .ok();
+        team.a("git commit -qm Fix; cp db/0042_a.sql db/0044_again.sql; git add db; git commit -qm Again").ok();
+        team.a_having_read("git fence push").ok();
+    }
+}
+
+#[test]
 fn in_a_merge_it_also_settles_the_file_that_names_the_leaf() {
     let team = Team::new(false);
     let leaf = |name: &str| {

@@ -27,7 +27,11 @@ impl Draft {
     /// Adds `entry` to the list under `key`.
     pub fn add(&mut self, key: &str, entry: &str) -> anyhow::Result<()> {
         let list = self.document.entry(key).or_insert(value(Array::new()));
-        list.as_array_mut().with_context(|| format!("{key} is not a list"))?.push(entry);
+        let list = list.as_array_mut().with_context(|| format!("{key} is not a list"))?;
+        if list.iter().any(|known| known.as_str() == Some(entry)) {
+            return Ok(());
+        }
+        list.push(entry);
         self.lines.push(format!("  {key:<14} {entry}"));
         self.added.push(json!({"rule": key, "path": entry}));
         Ok(())

@@ -28,6 +28,8 @@ pub struct Tool {
     pub(super) recognises: fn(&Sample<'_>) -> bool,
     /// Whether its files are run, and not only read by people.
     pub is_run: bool,
+    /// Whether it fails once a migration that it has applied is edited.
+    pub(super) keeps_checksums: bool,
     /// Whether its folders are one graph, although each has a head of its own.
     pub(super) joins_folders: bool,
     /// If its migrations name their parents: the words for that, which the parent's id follows.
@@ -57,6 +59,7 @@ const fn tool(name: &'static str, reader: Reader, recognises: fn(&Sample<'_>) ->
         reader,
         recognises,
         is_run: true,
+        keeps_checksums: false,
         joins_folders: false,
         spelling_of_a_parent: None,
         generator: None,
@@ -93,6 +96,7 @@ pub static ALL: [Tool; 22] = {
                 && (it.nearby("diesel.toml", "") || it.nearby("Cargo.toml", "diesel"))
         }),
         Tool {
+            keeps_checksums: true,
             after_renaming: Some("atlas migrate hash"),
             any_order: Some(r"exec[-_]order\W+non[-_]linear"),
             ..tool("atlas", Names(Files, names::atlas), |it| it.has("atlas.sum"))
@@ -104,6 +108,7 @@ pub static ALL: [Tool; 22] = {
             })
         },
         Tool {
+            keeps_checksums: true,
             any_order: Some(r"out[-_]?of[-_]?order\W{1,4}true"),
             ..tool("flyway", Reader::Both(flyway::read, flyway::version_in), flyway::recognises)
         },
@@ -114,10 +119,16 @@ pub static ALL: [Tool; 22] = {
             })
         },
         tool("dbmate", Names(Files, names::dbmate), |it| it.says(".sql", "migrate:up")),
-        tool("postgrator", Names(Files, names::postgrator), |it| it.any(names::postgrator)),
-        tool("sqlx", Names(Files, names::sqlx), |it| {
-            it.any(names::sqlx) && it.nearby("Cargo.toml", "sqlx")
-        }),
+        Tool {
+            keeps_checksums: true,
+            ..tool("postgrator", Names(Files, names::postgrator), |it| it.any(names::postgrator))
+        },
+        Tool {
+            keeps_checksums: true,
+            ..tool("sqlx", Names(Files, names::sqlx), |it| {
+                it.any(names::sqlx) && it.nearby("Cargo.toml", "sqlx")
+            })
+        },
         tool("golang-migrate", Names(Files, names::golang_migrate), |it| {
             it.any(names::golang_migrate)
         }),

@@ -145,11 +145,15 @@ impl Member {
         for _ in 0..TRIES {
             let pushed = self.reading_diffs(table, command);
             table.tally.operations += 1;
-            if pushed.is_ok() {
+            if !pushed.is_ok() {
+                self.was_refused(table, &pushed);
+            } else if pushed.stderr.contains(" will fail. ") {
+                // A person may edit what has landed, and heeds a warning that the tool would fail on that.
+                table.tally.count("heeded a warning");
+            } else {
                 let _ = self.agent.fence("release");
                 return true;
             }
-            self.was_refused(table, &pushed);
             if !self.follow(table, &pushed) {
                 break;
             }
