@@ -98,7 +98,12 @@ impl MigrationTool {
         let list = r#"git grep -how 't_[a-z0-9]*' -- ${SCRIPTS:-$FOLDER} ':!*.json' || true"#;
         let wanted: BTreeSet<String> =
             self.run(clone, database, list).lines().map(str::to_owned).collect();
-        let skipped = &wanted - &database.tables();
+        // Django's generator drops the table of a model that a revert has taken away.
+        let list =
+            r#"git grep -h -A1 DeleteModel -- ${SCRIPTS:-$FOLDER} | grep -o 't_[a-z0-9]*' || true"#;
+        let dropped: BTreeSet<String> =
+            self.run(clone, database, list).lines().map(str::to_owned).collect();
+        let skipped = &(&wanted - &dropped) - &database.tables();
         if skipped.is_empty() { Ok(()) } else { Err(format!("it skipped {skipped:?}")) }
     }
 }

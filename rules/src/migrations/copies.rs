@@ -68,9 +68,11 @@ pub(super) fn faults(
     };
     // With more, it is a new baseline or a move, and each would cost a pass over all that have landed.
     for ours in outcome.own.iter().filter(runs).take(MENDED_MIGRATIONS) {
+        let title = ours.title();
         let is_named_so = |landed: &&Rc<Migration>| {
             let stays = || outcome.after.at(&landed.path).is_some();
-            landed.title() == ours.title()
+            landed.path.ends_with(title)
+                && landed.title() == title
                 && landed.line == ours.line
                 && landed.key() != ours.key()
                 && stays()
