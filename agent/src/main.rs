@@ -23,8 +23,13 @@ fn main() -> ExitCode {
     let program = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
     match arguments.as_slice() {
         [remote, url] if program.ends_with(ops::carry::HELPER) => {
-            cli::run_as_remote_helper(remote, url)
+            cli::run_as_remote_helper(remote, url, None)
         }
+        // An agent's git runs these two.
+        [word, remote, url] if word == ops::carry::FOR_AN_AGENT => {
+            cli::run_as_remote_helper(remote, url, Some(harness::default_holder()))
+        }
+        [word, state] if word == ops::merge::HOOK => cli::run_as_gits_hook(state),
         // It goes round the argument parser, whose exit code 2 would make a harness block the tool.
         [word, rest @ ..]
             if word == "harness" && !rest.iter().any(|flag| flag == "--help" || flag == "-h") =>

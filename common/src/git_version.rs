@@ -12,6 +12,11 @@ impl GitVersion {
     /// The first that has the reference-transaction hook. An older one would raise no mark.
     pub const OLDEST_SERVER: Self = Self(2, 28);
 
+    /// The first in which an empty `pushurl` clears those before it.
+    pub const CLEARS_URLS: Self = Self(2, 46);
+    /// The first that runs hooks which its settings name.
+    pub const HAS_HOOKS_IN_SETTINGS: Self = Self(2, 54);
+
     /// Reads what `git version` prints.
     pub fn in_output(output: &[u8]) -> Option<Self> {
         let text = String::from_utf8_lossy(output);

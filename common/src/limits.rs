@@ -257,6 +257,20 @@ pub const SIGHT_VERSIONS: usize = 10_000;
 pub const REFLOG_ENTRIES: usize = 500;
 /// The newest stashes, in which it is looked for too.
 pub const LOCAL_BRANCHES: usize = 20;
+/// How long the local issuer runs on with no connection.
+pub const LOCAL_ISSUER_IDLE: Duration = Duration::from_secs(600);
+/// How long a command waits for the local issuer to start, or to stop.
+pub const LOCAL_ISSUER_WAIT: Duration = Duration::from_secs(15);
+/// On a laptop, how long a fetch may say nothing before work goes on offline, unless `fence.timeout` is set.
+pub const OFFLINE_AFTER: Duration = Duration::from_secs(15);
+/// The guarded files whose times are looked at after each tool. Beyond them, only folders are.
+pub const WATCHED_FILES: usize = 256;
+/// The folders in which a guarded path may appear, and which are looked at after each tool.
+pub const WATCHED_FOLDERS: usize = 128;
+/// The files of which a clone remembers the order.
+pub const ORDERED_FILES: usize = 10_000;
+/// How long the state of a silent session is kept, or of one that has ended FENCED.
+pub const SESSION_KEPT: Duration = Duration::from_secs(7 * 24 * 3600);
 /// The longest pause between two renewals by `git fence run`.
 pub const RUN_RENEWS_WITHIN: Duration = Duration::from_secs(5);
 /// From SIGTERM to SIGKILL, for a command whose grant is lost.

@@ -32,6 +32,11 @@ pub struct Branch {
 }
 
 impl Branch {
+    /// Whether it is [local work](crate::repo::LocalWork), which no remote has.
+    pub fn is_local(&self) -> bool {
+        !self.name.is_ref()
+    }
+
     /// Its name as clients see it, such as `feat/x`.
     pub fn short_name(&self) -> &str {
         branch_name(&self.name).unwrap_or(self.name.as_str())
@@ -173,7 +178,10 @@ impl<'r> Branches<'r> {
         }
         let mut history = Ancestry::of(tips(&self.trunks));
         let mut active: Vec<Branch> = Vec::new();
-        for branch in self.others()? {
+        let local = self.repository.local_work().tips.iter();
+        let local =
+            Vec::from_iter(local.map(|(name, tip)| Branch { name: name.clone(), tip: *tip }));
+        for branch in self.others()?.iter().chain(&local) {
             if self.may_be_a_rival(&branch.name)
                 && self.is_recent(branch.tip)?
                 && !self.repository.is_surely_in(&mut history, branch.tip)?

@@ -58,6 +58,9 @@ pub(crate) fn file_names(changes: &Changes) -> String {
 
 /// A branch as a clone names it, for a command in a remedy.
 pub(crate) fn tracking(branch: &Branch) -> String {
+    if branch.is_local() {
+        return branch.tip.to_hex_with_len(12).to_string();
+    }
     let name = Resource::from_ref(branch.short_name().as_bytes()).to_ref();
     shell_word(&[b"origin/", name.as_slice()].concat())
 }

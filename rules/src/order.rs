@@ -53,6 +53,7 @@ impl Context<'_> {
     /// Under version 2, whether the work that `update` has at `ours` came before that of `rival` at
     /// `theirs`. What is being pushed has not. What is [checked](CHECKED) was pushed already, as its
     /// rival was, and no repository records in which order. So their dates decide, and then their ids.
+    /// Only a clone knows the order of its own work.
     pub(crate) fn came_first(
         &self,
         update: &Update,
@@ -60,6 +61,9 @@ impl Context<'_> {
         rival: &Branch,
         theirs: &BStr,
     ) -> anyhow::Result<bool> {
+        if self.branches.repository.local_work().came_later(&rival.name, ours) {
+            return Ok(true);
+        }
         let is_checked = update.name.as_str() == CHECKED;
         let (true, Some(tip)) = (self.branches.rules().is_version_2 && is_checked, update.new)
         else {

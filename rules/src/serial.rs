@@ -141,7 +141,8 @@ fn beside_an_open_branch(
         });
         if !theirs.is_empty() {
             let cause = format!(
-                "the open branch {} has changes to {path} that this lacks: {} ({})",
+                "{}{} has changes to {path} that this lacks: {} ({})",
+                if rival.is_local() { "" } else { "the open branch " },
                 rival.short_name(),
                 file_names(&theirs),
                 blame(repository, rival.tip, path)?,

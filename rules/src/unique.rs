@@ -404,8 +404,11 @@ impl Judge<'_, '_> {
         let their_path = self.folder.path_of(theirs);
         let who = blame(self.repository, branch.tip, their_path.as_bstr())?;
         let commit = self.repository.last_change(branch.tip, their_path.as_bstr())?;
-        let owner =
-            if branch_name(&branch.name).is_some() { branch.short_name() } else { "this work" };
+        let owner = if branch_name(&branch.name).is_some() || branch.is_local() {
+            branch.short_name()
+        } else {
+            "this work"
+        };
         let cause = format!(
             "{} has the number {}, which {owner} already has as {} ({who}); the next free number is {free}",
             self.folder.path_of(ours),

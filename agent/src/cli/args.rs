@@ -7,7 +7,7 @@ use clap::{Parser, Subcommand};
 
 use super::file;
 use crate::harness::handle;
-use crate::harness::wiring::setup;
+use crate::harness::wiring::{setup, up};
 #[cfg(feature = "database")]
 use crate::ops::db;
 use crate::ops::{acquire, audit, check, grant, init, push, release, review, run, show, timeline};
@@ -35,6 +35,12 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Protect the agents in every work tree of this clone. It needs no server
+    Up(up::Args),
+    /// Take out all that `up` has made
+    Down,
+    /// List every work tree: its branch, its agent, what it holds and what it has changed
+    Board,
     /// Find the folders of migrations and their tools, and write the rules file
     Init(init::Args),
     /// List what the rules would have refused in the default branch's history

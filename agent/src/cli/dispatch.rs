@@ -6,13 +6,14 @@ use fence_common::Refusal;
 
 use super::args::{Cli, Command};
 use super::{doctor, file, manual};
-use crate::harness::wiring::setup;
+use crate::git::WorkTree;
+use crate::harness::wiring::{down, setup, up};
 use crate::harness::{default_holder, is_in_a_harness};
 #[cfg(feature = "database")]
 use crate::ops::db;
 use crate::ops::report::Report;
 use crate::ops::{
-    acquire, audit, check, grant, init, push, release, review, run, show, status, timeline,
+    acquire, audit, board, check, grant, init, push, release, review, run, show, status, timeline,
 };
 use crate::session::Session;
 
@@ -20,6 +21,9 @@ pub fn dispatch(cli: &Cli) -> anyhow::Result<Report> {
     let session =
         || Session::open(Path::new("."), &cli.holder.clone().unwrap_or_else(default_holder));
     match &cli.command {
+        Command::Up(args) => up::run(&session()?, args),
+        Command::Down => down::run(WorkTree::around(Path::new(".")).as_ref()),
+        Command::Board => board::run(&session()?),
         Command::Init(args) => init::run(&session()?.tree, args),
         Command::Audit(args) => audit::run(&session()?.tree, args),
         Command::Acquire(args) => acquire::run(&session()?, args),

@@ -1,8 +1,11 @@
 //! Reflogs, which tell what was made in this work tree.
 
+use fence_common::Resource;
+use fence_common::git_process::unspelt;
 use fence_common::limits::{LOCAL_BRANCHES, REFLOG_ENTRIES};
 use fence_rules::ObjectId;
 use fence_rules::branches::Branches;
+use fence_rules::bstr::BString;
 use fence_rules::client::journal::{Journal, Reflog};
 
 use super::work_tree::{WorkTree, object_id};
@@ -34,4 +37,42 @@ pub fn stashes(tree: &WorkTree, journal: &Journal<'_>) -> anyhow::Result<Vec<Obj
         }
     }
     Ok(stashes)
+}
+
+/// The files under `paths` of HEAD's commits that `git commit` has made here since `second`.
+pub fn files_committed_since(
+    tree: &WorkTree,
+    second: i64,
+    paths: &[Resource],
+) -> anyhow::Result<Vec<BString>> {
+    let mut made = reflog(tree, "HEAD")?;
+    made.retain(|(_, how)| how.starts_with("commit"));
+    if made.is_empty() {
+        return Ok(Vec::new());
+    }
+    let since = format!("--since=@{second} +0000");
+    let mut log = vec![
+        "log",
+        "--no-show-signature",
+        "--no-renames",
+        "--name-only",
+        "-z",
+        "--format=%x01%H",
+        &since,
+        "HEAD",
+        "--",
+    ];
+    log.extend(paths.iter().map(Resource::as_str));
+    let mut files: Vec<BString> = Vec::new();
+    for (id, names) in
+        tree.output(&log)?.split('\u{1}').filter_map(|commit| commit.split_once("\0\n"))
+    {
+        let id: ObjectId = id.parse()?;
+        if made.iter().any(|(commit, _)| *commit == id) {
+            files.extend(
+                names.split_terminator('\0').map(|name| unspelt(name).as_encoded_bytes().into()),
+            );
+        }
+    }
+    Ok(files)
 }

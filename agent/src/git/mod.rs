@@ -1,6 +1,7 @@
 //! All that is asked of git. It knows nothing of holders, grants or the issuer.
 
 pub mod journal;
+pub mod local_work;
 pub mod outlook;
 pub mod remote;
 pub mod remote_state;
@@ -10,4 +11,4 @@ pub mod settings;
 pub mod snapshot;
 mod work_tree;
 
-pub use work_tree::{WorkTree, object_id, resolved, short_id, short_name};
+pub use work_tree::{WorkTree, branch_named, object_id, resolved, short_id, short_name};

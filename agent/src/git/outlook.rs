@@ -56,7 +56,7 @@ impl Outlook {
         let bases = head.map_or(Ok(Vec::new()), |head| bases_of(remote.tree, &branches, head))?;
         let (mut outlook, sound) = (Self::default(), Sound::new(&branches, &[]));
         let mut lags = |resource: &Resource, name: &Resource, lacks: String| {
-            let branch = format!("{}/{}", remote.name, short_name(name.as_str()));
+            let branch = remote.spelling(name.as_str());
             let command = remote.pull_command(name);
             outlook.behind.push(Lag { resource: resource.clone(), branch, lacks, command });
         };
@@ -73,11 +73,12 @@ impl Outlook {
                 let files: Vec<String> = lacking.keys().map(ToString::to_string).collect();
                 lags(resource, &base.name, format!("changes to {}", listed(&files, 3)));
             }
-            for (folder, rule) in migrations_near(&branches, head, resource)? {
+            let work = snapshot.work.or(head);
+            for (folder, rule) in migrations_near(&branches, work, resource)? {
                 let applied = applied
                     .filter(|it| it.resource.overlaps(&Resource::from_ref(folder.as_bytes())));
                 let next =
-                    sound.next(&rule, &folder, head, applied.map_or(&[], |it| &it.versions))?;
+                    sound.next(&rule, &folder, work, applied.map_or(&[], |it| &it.versions))?;
                 outlook.next.extend(next.map(|next| (folder, next)));
             }
         }

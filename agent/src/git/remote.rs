@@ -1,8 +1,11 @@
 //! The remote's refs. They are fetched into `refs/fence/REMOTE/`, because the user's tracking refs are
 //! the user's memory of what they have seen: `git push --force-with-lease` trusts them.
+//!
+//! A laptop's clone that has no remote stands in for one, under git's own name for it.
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use fence_common::advice::shell_word;
@@ -17,6 +20,21 @@ use fence_common::git_process::despite_locks;
 /// Refs by their full names on the remote.
 pub type Tips = BTreeMap<Resource, ObjectId>;
 
+/// What git calls the clone itself, where a remote is expected.
+pub const THE_CLONE: &str = ".";
+
+/// What only a laptop's clone has.
+#[derive(Clone)]
+pub struct Laptop {
+    /// Where the rules file counts until it has reached the default branch.
+    pub checkout: PathBuf,
+    /// What `up` wrote there. It counts if the file has gone, as by a stash.
+    pub rules: Option<String>,
+    /// The default branch, unless a remote names one.
+    pub trunk: Option<Resource>,
+}
+
+#[derive(Clone)]
 pub struct Remote<'a> {
     pub tree: &'a WorkTree,
     pub name: String,
@@ -30,6 +48,7 @@ pub struct Remote<'a> {
     pub has_pre_push_hook: bool,
     /// Whether the user's own `git fetch` brings every branch.
     pub is_fully_tracked: bool,
+    pub laptop: Option<Laptop>,
 }
 
 /// The remote's branches, as one folder of refs in the clone has them.
@@ -39,9 +58,20 @@ pub struct Heads {
     pub default_branch: Option<Resource>,
 }
 
+pub fn usual_trunks() -> [Resource; 2] {
+    [&b"refs/heads/main"[..], b"refs/heads/master"].map(Resource::from_ref)
+}
+
 impl Remote<'_> {
+    pub fn is_the_clone(&self) -> bool {
+        self.name == THE_CLONE
+    }
+
     /// Our copy of the remote's branch of this name.
     pub fn ours(&self, branch: &str) -> String {
+        if self.is_the_clone() {
+            return format!("refs/heads/{}", short_name(branch));
+        }
         format!("refs/fence/{}/heads/{}", self.name, short_name(branch))
     }
 
@@ -50,10 +80,16 @@ impl Remote<'_> {
         format!("refs/remotes/{}/{}", self.name, short_name(branch))
     }
 
+    /// Such as `origin/main`.
+    pub fn spelling(&self, branch: &str) -> String {
+        let folder = if self.is_the_clone() { String::new() } else { format!("{}/", self.name) };
+        folder + short_name(branch)
+    }
+
     /// INVALID for a git that would leave the token out of a push, and say nothing.
     pub fn require_new_git(&self) -> anyhow::Result<()> {
         let oldest = GitVersion::OLDEST_CLIENT;
-        match GitVersion::in_output(self.tree.output(&["version"])?.as_bytes()) {
+        match self.tree.git_version()? {
             Some(found) if found < oldest => {
                 let problem = format!("version {found} is too old to carry a token");
                 let remedy = format!("Install git {oldest} or later, first on the PATH.");
@@ -87,6 +123,9 @@ impl Remote<'_> {
 
     /// Every branch, even in a single-branch clone: another's work may be on any of them.
     pub fn fetch(&self, more_flags: &[&str]) -> anyhow::Result<Heads> {
+        if self.is_the_clone() {
+            return Ok(self.remembered()?.0);
+        }
         let flags = "fetch --progress --prune --no-prune-tags --no-tags --refmap= \
                      --no-write-fetch-head --no-auto-gc --no-recurse-submodules";
         let branches = format!("+refs/heads/*:{}", self.ours("*"));
@@ -120,6 +159,12 @@ impl Remote<'_> {
 
     /// The branches as we last fetched them, and as the user did.
     pub fn remembered(&self) -> anyhow::Result<(Heads, Heads)> {
+        if self.is_the_clone() {
+            let tips = self.tree.local_branches()?;
+            let noted = self.laptop.iter().flat_map(|laptop| laptop.trunk.clone());
+            let default_branch = noted.chain(usual_trunks()).find(|name| tips.contains_key(name));
+            return Ok((Heads { tips, default_branch }, Heads::default()));
+        }
         self.read(&self.tracking("")).map(|(ours, users, _)| (ours, users))
     }
 
@@ -153,12 +198,16 @@ impl Remote<'_> {
         Ok((ours, users, head))
     }
 
-    /// As the clone remembers it, or else as the remote says.
+    /// As the clone remembers it, or else as the remote says. A laptop may be offline, and never asks.
     pub fn default_branch(&self) -> anyhow::Result<Option<Resource>> {
+        if self.is_the_clone() {
+            return Ok(self.remembered()?.0.default_branch);
+        }
         let (ours, users, _) = self.read(&self.tracking("HEAD"))?;
-        match ours.default_branch.or(users.default_branch) {
-            Some(name) => Ok(Some(name)),
-            None => self.ask_for_the_default_branch(),
+        match (ours.default_branch.or(users.default_branch), &self.laptop) {
+            (Some(name), _) => Ok(Some(name)),
+            (None, Some(laptop)) => Ok(laptop.trunk.clone()),
+            (None, None) => self.ask_for_the_default_branch(),
         }
     }
 
@@ -174,6 +223,9 @@ impl Remote<'_> {
         let name = branch.to_ref();
         let short = name.strip_prefix(b"refs/heads/").filter(|short| !short.starts_with(b"-"));
         let words = [self.name.as_bytes(), short.unwrap_or(&name)].map(shell_word);
+        if self.is_the_clone() {
+            return format!("git merge {}", words[1]);
+        }
         let deepens = if self.tree.is_shallow() { "--unshallow " } else { "" };
         format!("git pull --no-rebase {deepens}{}", words.join(" "))
     }
@@ -187,10 +239,10 @@ impl Remote<'_> {
             && is_plain
         {
             let mut fetch = format!("fetch {}", self.name);
-            if !self.is_fully_tracked {
+            if !(self.is_fully_tracked || self.is_the_clone()) {
                 fetch += &format!(" '+refs/heads/*:{}'", self.tracking("*"));
             }
-            *remedy = remedy.replace("origin/", &format!("{}/", self.name));
+            *remedy = remedy.replace("origin/", &self.spelling(""));
             *remedy = remedy.replace("fetch origin", &fetch);
         }
         error

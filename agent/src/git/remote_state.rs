@@ -115,8 +115,35 @@ impl RemoteState<'_> {
         let merged = self.trunk().map(|(_, tip)| *tip);
         let commits = self.log(&Vec::from_iter(&open), merged.as_slice(), &files, SHOWN_ENTRIES)?;
         let title = format!("{names} on unmerged branches");
-        sections.push(Section { title, commits, ..Section::default() });
+        if !self.remote.is_the_clone() {
+            sections.push(Section { title, commits, ..Section::default() });
+        }
+        if self.remote.laptop.is_some() {
+            let title = format!("{names} in other work trees and on local branches");
+            sections.push(Section::listing(title, self.local_work_under(paths)?));
+        }
         Ok(sections)
+    }
+
+    /// A line for each file, with where it is and what it was written for.
+    fn local_work_under(&self, paths: &[Resource]) -> anyhow::Result<Vec<String>> {
+        let (branches, repository) = (self.snapshot.branches()?, &self.snapshot.repository);
+        let mut entries: Vec<String> = Vec::new();
+        for path in paths {
+            let open = branches.open_under(path.to_ref().as_bstr())?;
+            for (branch, changes) in open.iter().filter(|(branch, _)| branch.is_local()) {
+                for file in changes.keys().take(SHOWN_ENTRIES) {
+                    let commit = repository.last_change(branch.tip, file.as_bstr())?;
+                    let subject = repository.objects()?.authorship(commit)?.subject;
+                    entries.push(format!(
+                        "{file} in {}: {}",
+                        branch.name,
+                        clipped(&subject, SUBJECT_BYTES)
+                    ));
+                }
+            }
+        }
+        Ok(entries)
     }
 
     /// The branches that are open under `paths`, and the files of their unmerged changes. A branch
@@ -125,7 +152,8 @@ impl RemoteState<'_> {
         let (mut names, mut files): (Vec<Resource>, Vec<Resource>) = Default::default();
         let branches = self.snapshot.branches()?;
         for path in paths {
-            for (branch, changes) in branches.open_under(path.to_ref().as_bstr())? {
+            let open = branches.open_under(path.to_ref().as_bstr())?;
+            for (branch, changes) in open.into_iter().filter(|(branch, _)| !branch.is_local()) {
                 names.push(branch.name);
                 files.extend(changes.keys().map(|file| Resource::from_ref(file)));
             }

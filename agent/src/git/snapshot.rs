@@ -1,6 +1,7 @@
 //! The remote at one moment, in the form that the rules library reads.
 
 use std::io::ErrorKind;
+use std::path::Path;
 
 use anyhow::{Context, bail};
 use fence_common::git_process::{spelt, unspelt};
@@ -10,9 +11,9 @@ use fence_rules::branches::Branches;
 use fence_rules::file::{self, Found, NAME};
 use fence_rules::migrations::Rule;
 use fence_rules::repo::{ObjectFolders, Refs, Repository};
-use fence_rules::{HashKind, Rules, paths};
+use fence_rules::{HashKind, ObjectId, Rules, paths};
 
-use super::remote::{Heads, Remote};
+use super::remote::{Heads, Remote, usual_trunks};
 use super::work_tree::{WorkTree, short_name};
 
 pub struct Snapshot {
@@ -23,6 +24,10 @@ pub struct Snapshot {
     pub has_rules_file: bool,
     /// Whether this very command has fetched it.
     pub is_fresh: bool,
+    /// A sentence on why it could not be fetched.
+    pub offline: Option<String>,
+    /// On a laptop, HEAD with what is uncommitted under the rules' paths.
+    pub work: Option<ObjectId>,
 }
 
 /// The clone's objects, with no refs.
@@ -45,7 +50,7 @@ impl Snapshot {
     /// Under rules on paths, a shallow clone that does not reach back to where HEAD left the default
     /// branch gets its whole history.
     pub fn fetch_into(remote: &Remote<'_>, objects: &Repository) -> anyhow::Result<Self> {
-        let (tree, snapshot) = (remote.tree, Self::of(remote.tree, objects, remote.fetch(&[])?)?);
+        let (tree, snapshot) = (remote.tree, Self::of(remote, objects, remote.fetch(&[])?)?);
         if tree.is_shallow()
             && snapshot.rules.all_paths().next().is_some()
             && let (Some(trunk), Some(_)) =
@@ -59,7 +64,7 @@ impl Snapshot {
 
     pub fn fetch_whole_history(remote: &Remote<'_>) -> anyhow::Result<Self> {
         let heads = remote.fetch(if remote.tree.is_shallow() { &["--unshallow"] } else { &[] })?;
-        Self::of(remote.tree, &open(remote.tree)?, heads)
+        Self::of(remote, &open(remote.tree)?, heads)
     }
 
     /// The best guess with no connection: what we last fetched, except where the user has since
@@ -67,8 +72,7 @@ impl Snapshot {
     pub fn last_known(remote: &Remote<'_>, names: &[Resource]) -> anyhow::Result<Self> {
         let ((mut heads, users), objects) = (remote.remembered()?, open(remote.tree)?);
         // A clone that was not made by `git clone` may not know the default branch.
-        let usual = [&b"refs/heads/main"[..], b"refs/heads/master"].map(Resource::from_ref);
-        let usual = usual.into_iter().find(|name| users.tips.contains_key(name));
+        let usual = usual_trunks().into_iter().find(|name| users.tips.contains_key(name));
         heads.default_branch = heads.default_branch.or(users.default_branch).or(usual);
         for name in names.iter().chain(&heads.default_branch) {
             if let Some(&theirs) = users.tips.get(name) {
@@ -78,13 +82,43 @@ impl Snapshot {
                 }
             }
         }
-        Ok(Self { is_fresh: false, ..Self::of(remote.tree, &objects, heads)? })
+        Ok(Self { is_fresh: remote.is_the_clone(), ..Self::of(remote, &objects, heads)? })
     }
 
-    fn of(tree: &WorkTree, objects: &Repository, heads: Heads) -> anyhow::Result<Self> {
+    /// As `fetch` gives it. But a laptop that cannot reach its remote goes on with what was last fetched.
+    pub fn or_offline(
+        remote: &Remote<'_>,
+        fetch: fn(&Remote<'_>) -> anyhow::Result<Self>,
+    ) -> anyhow::Result<Self> {
+        let error = match fetch(remote) {
+            Ok(snapshot) => return Ok(snapshot),
+            Err(error) => error,
+        };
+        let (Some(_), Some(Refusal { code: Code::Unavailable, .. })) =
+            (&remote.laptop, error.downcast_ref())
+        else {
+            return Err(error);
+        };
+        let names = Vec::from_iter(remote.remembered()?.1.tips.into_keys());
+        let offline = format!(
+            "The remote {} cannot be reached, so this goes by what was last fetched. A push is judged anew.",
+            remote.name
+        );
+        Ok(Self { offline: Some(offline), ..Self::last_known(remote, &names)? })
+    }
+
+    fn of(remote: &Remote<'_>, objects: &Repository, mut heads: Heads) -> anyhow::Result<Self> {
+        let (tree, rules) = (remote.tree, rules_in_force(remote, objects, &heads)?);
+        if remote.is_the_clone() {
+            // Its other branches are local work, which has not been handed to anyone.
+            let globs = || rules.iter().flat_map(|rules| &rules.trunk);
+            heads.tips.retain(|name, _| {
+                Some(name) == heads.default_branch.as_ref()
+                    || globs().any(|glob| glob.matches(name))
+            });
+        }
         let repository =
             objects.with_refs(Refs::given(heads.default_branch.clone(), heads.tips.clone()));
-        let rules = rules_in_force(tree, &repository, &heads)?;
         let has_rules_file = rules.is_some();
         if let Some(rules) = &rules {
             fetch_migrations(tree, &repository, rules)?;
@@ -95,6 +129,8 @@ impl Snapshot {
             rules: rules.unwrap_or_default(),
             has_rules_file,
             is_fresh: true,
+            offline: None,
+            work: None,
         })
     }
 
@@ -124,13 +160,21 @@ fn fetch_migrations(tree: &WorkTree, repository: &Repository, rules: &Rules) -> 
     Ok(())
 }
 
-/// The file on the default branch, or else the work tree's.
+/// The file on the default branch, or else that of a laptop's main checkout, or else the work tree's.
 fn rules_in_force(
-    tree: &WorkTree,
+    remote: &Remote<'_>,
     repository: &Repository,
     heads: &Heads,
 ) -> anyhow::Result<Option<Rules>> {
-    let Some(name) = &heads.default_branch else { return Ok(rules_in_work_tree(tree)?) };
+    let tree = remote.tree;
+    let at_hand = || match remote.laptop.as_ref().map(|laptop| rules_in(&laptop.checkout)) {
+        None | Some(Ok(None)) => {
+            let written = || file::parse(remote.laptop.as_ref()?.rules.as_ref()?.as_bytes()).ok();
+            rules_in_work_tree(tree).map(|found| found.or_else(written))
+        }
+        Some(found) => found,
+    };
+    let Some(name) = &heads.default_branch else { return Ok(at_hand()?) };
     let tip = heads.tips.get(name).copied();
     if let (Some(tip), Err(_)) = (tip, file::read(repository, tip)) {
         // This makes git fetch what a partial clone lacks of it.
@@ -138,7 +182,7 @@ fn rules_in_force(
     }
     match file::read(repository, tip)? {
         Found::Sound(rules) => Ok(Some(rules)),
-        Found::Nothing => Ok(rules_in_work_tree(tree)?),
+        Found::Nothing => Ok(at_hand()?),
         // Whoever is mending the file must be able to push the mend.
         Found::Broken(problem) => match rules_in_work_tree(tree) {
             Ok(Some(mended)) => Ok(Some(mended)),
@@ -152,7 +196,11 @@ fn rules_in_force(
 }
 
 pub fn rules_in_work_tree(tree: &WorkTree) -> Result<Option<Rules>, Refusal> {
-    let opened = std::fs::File::open(tree.top.join(NAME));
+    rules_in(&tree.top)
+}
+
+fn rules_in(folder: &Path) -> Result<Option<Rules>, Refusal> {
+    let opened = std::fs::File::open(folder.join(NAME));
     match opened.and_then(|file| disk::read_at_most(file, RULES_FILE_BYTES)) {
         Ok(content) => file::parse(&content).map(Some).map_err(|problem| {
             Refusal::new(Code::Invalid, problem).with_remedy("Mend the file, and try again.")

@@ -88,8 +88,9 @@ impl Event {
     }
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub enum Verdict {
+    #[default]
     Pass,
     /// Pass, and put this before the model.
     Tell(String),

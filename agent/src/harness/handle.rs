@@ -5,7 +5,6 @@
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
@@ -15,13 +14,14 @@ use serde_json::Value;
 
 use super::adapters::claude_code::ClaudeCode;
 use super::adapters::copilot::{self, Copilot};
+use super::adapters::cursor::{self, Cursor};
 use super::adapters::interface::Harness;
 use super::adapters::{named, names};
 use super::event::Verdict;
-use super::wiring::edits::APPROVED;
-use super::wiring::setup;
+use super::policy::{Decision, Hook};
+use super::wiring::edits::{APPROVED, FOR_THE_USER, PROGRAM};
 use super::{policy, summary};
-use crate::git::WorkTree;
+use crate::ops::carry::agent::word;
 use crate::ops::report;
 
 /// Stands in the place of a harness's name, to filter a summary.
@@ -33,14 +33,15 @@ pub fn choices() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn run(arguments: &[OsString]) -> ExitCode {
-    let name = match arguments {
-        [name] => name.to_str().unwrap_or_default(),
-        _ => "",
+    let (name, is_the_users) = match arguments {
+        [name] => (name.to_str().unwrap_or_default(), false),
+        [name, flag] if flag == FOR_THE_USER => (name.to_str().unwrap_or_default(), true),
+        _ => ("", false),
     };
     let outcome = match name {
         SUMMARY => summary::filter(),
         APPROVED => return before_an_approved_command(),
-        name => handle(name),
+        name => handle(name, is_the_users),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     let _ = writeln!(std::io::stderr(), "git-fence harness: {}", report::describe(&error));
@@ -63,26 +64,40 @@ fn before_an_approved_command() -> ExitCode {
     }
 }
 
-fn handle(name: &str) -> anyhow::Result<()> {
+fn handle(name: &str, is_the_users: bool) -> anyhow::Result<()> {
     let Some(mut harness) = named(name) else {
         bail!("give one of {} or {SUMMARY}", names().collect::<Vec<&str>>().join(", "))
     };
     let input = disk::read_at_most(std::io::stdin().lock(), HARNESS_INPUT_BYTES)
         .context("cannot read the event")?;
-    let payload: Value = serde_json::from_slice(&input).context("the event is not JSON")?;
-    if name == ClaudeCode.name() && copilot::has_sent(&payload) {
-        // With hooks of its own too, Copilot CLI sends each event twice.
-        if WorkTree::around(Path::new(".")).is_some_and(|tree| setup::is_wired(&tree, &Copilot)) {
-            return Ok(());
-        }
+    let input = input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&input);
+    let payload: Value = serde_json::from_slice(input).context("the event is not JSON")?;
+    // These two also run Claude Code's hooks.
+    if name == ClaudeCode.name() && cursor::has_sent(&payload) {
+        harness = &Cursor;
+    } else if name == ClaudeCode.name() && copilot::has_sent(&payload) {
         harness = &Copilot;
     }
-    let verdict = match harness.event(&payload)? {
-        Some(event) => policy::decide(&event, harness.name())?,
-        None => Verdict::Pass,
-    };
-    if let Some(answer) = harness.answer(&payload, verdict.cut_to(HARNESS_CONTEXT_BYTES)) {
+    let hook = Hook { harness, wired_as: name, is_the_users };
+    let decision =
+        harness.event(&payload)?.map(|event| policy::decide(&event, &hook)).transpose()?;
+    let Decision { verdict, command } = decision
+        .flatten()
+        .inspect(|_| harness.prepare(&payload, &program(is_the_users)))
+        .unwrap_or_default();
+    let changed = command
+        .filter(|_| verdict == Verdict::Pass)
+        .and_then(|it| harness.answer_with_command(&payload, it));
+    if let Some(answer) =
+        changed.or_else(|| harness.answer(&payload, verdict.cut_to(HARNESS_CONTEXT_BYTES)))
+    {
         writeln!(std::io::stdout(), "{answer}")?;
     }
     Ok(())
+}
+
+/// How a shell can start this program again.
+fn program(is_the_users: bool) -> String {
+    let running = is_the_users.then(std::env::current_exe).and_then(Result::ok);
+    running.map_or(PROGRAM.to_owned(), |path| word(&path))
 }

@@ -14,9 +14,11 @@ use serde_json::json;
 use super::after_fenced::{self, Outcome};
 use super::report::{Report, note};
 use super::show::Present;
+use super::survey;
 use crate::git::remote_state::RemoteState;
 use crate::git::snapshot::{Snapshot, rules_in_work_tree, unreadable};
 use crate::review::Review;
+use crate::review::order::Standpoint;
 use crate::review::record::Record;
 use crate::session::config::Config;
 use crate::session::holding::{Held, Holding};
@@ -62,8 +64,17 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
 pub fn show_what_is_there(
     session: &Session,
     before: &Holding,
-    Taken { config, held, snapshot }: &Taken,
+    taken: &Taken,
 ) -> anyhow::Result<Report> {
+    look(session, before, taken).map(|(report, _)| report)
+}
+
+/// The same, and also what it found.
+pub(super) fn look(
+    session: &Session,
+    before: &Holding,
+    Taken { config, held, snapshot }: &Taken,
+) -> anyhow::Result<(Report, Present)> {
     let mut present = Present::with_the_database(&held.resources);
     let mut outcome: Option<Outcome> = before.fenced.is_some().then_some(Outcome::PlanIsVoid);
     if let (Some(remote), Some(snapshot)) = (&config.open_remote(), snapshot) {
@@ -117,8 +128,9 @@ pub fn show_what_is_there(
         "next_numbers": present.outlook.next_numbers(),
         "next_migrations": present.outlook.next,
         "unreviewed": unreviewed,
+        "offline": present.offline.is_some(),
     });
-    Ok(Report::new(json, lines))
+    Ok((Report::new(json, lines), present))
 }
 
 /// Gets a grant that covers `args` and all that is held already, and then fetches. What it adds for
@@ -132,13 +144,20 @@ pub fn take(
     let narrower = before.unfenced_grant();
     let remote = args.remote.as_deref().or(narrower.and_then(|held| held.remote.as_deref()));
     let config = Config::read(&session.tree, remote)?;
-    if narrower.is_some_and(|held| held.remote != config.remote) {
+    if narrower.is_some_and(|held| held.remote.is_some() && held.remote != config.remote) {
         bail!(Refusal::invalid("--remote", "your grant is for another remote; release it first"));
     }
     config.issuer()?;
     let resources = wanted(session, args, &config)?;
     let ttl_ms = args.ttl.map(millis).or(narrower.map(|held| held.ttl_ms));
-    let fetch = || config.open_remote().as_ref().map(Snapshot::fetch).transpose();
+    let fetch = |held: &Held| {
+        let acquired =
+            &narrower.map_or_else(|| held.resources.clone(), |narrower| held.added_to(narrower));
+        survey::fetch(
+            &config,
+            Standpoint { held: &held.resources, acquired, ..Standpoint::default() },
+        )
+    };
     let (held, snapshot) = match narrower {
         Some(held) if resources.iter().all(|resource| held.covers(resource)) => {
             session.renew(held, ttl_ms)?;
@@ -146,14 +165,15 @@ pub fn take(
             if args.ttl.is_some() {
                 session.store.update(|holding| holding.grant = Some(held.clone()))?;
             }
-            (held, fetch()?)
+            let snapshot = fetch(&held)?;
+            (held, snapshot)
         }
         _ => {
             let wish = Wish { resources: resources.clone(), ttl_ms, wait: args.wait };
             let new = session.widen(&config, before, wish, note)?;
             // After the grant: what is read before it could be out of date by the time that it comes.
             let snapshot =
-                fetch().inspect_err(|_| drop(session.give_back_added(&new, narrower)))?;
+                fetch(&new).inspect_err(|_| drop(session.give_back_added(&new, narrower)))?;
             session.keep_grant(&new, narrower)?;
             (new, snapshot)
         }

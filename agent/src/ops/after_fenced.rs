@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::git::outlook::never_had;
 use crate::review::Review;
+use crate::review::record::name_of;
 use crate::session::holding::{Fenced, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -38,8 +39,10 @@ impl Outcome {
 pub fn judge(review: &Review<'_>, fenced: &Fenced) -> Outcome {
     // A winner in this very work tree can have changed its files without pushing.
     let winner = fenced.refusal.facts.holder.as_ref();
-    let shares_the_tree =
-        winner.is_some_and(|winner| Store::of(&review.session.tree, winner).exists());
+    let shares_the_tree = winner.is_some_and(|winner| {
+        Store::of(&review.session.tree, winner).exists()
+            || review.record.sights.iter().any(|sight| sight.holder == name_of(winner))
+    });
     if !fenced.may_be_harmless || shares_the_tree {
         return Outcome::PlanIsVoid;
     }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::init;
 use super::report::Report;
+use crate::git::remote::usual_trunks;
 use crate::git::snapshot::{self, rules_in_work_tree, unreadable};
 use crate::git::{WorkTree, short_id, short_name};
 use crate::session::config::Config;
@@ -85,7 +86,7 @@ fn default_branch(tree: &WorkTree, repository: &Repository) -> anyhow::Result<Br
     let config = Config::read(tree, None)?;
     let (ours, users) =
         config.open_remote().map(|remote| remote.remembered()).transpose()?.unwrap_or_default();
-    let usual = [&b"refs/heads/main"[..], b"refs/heads/master"].map(Resource::from_ref);
+    let usual = usual_trunks();
     for name in ours
         .default_branch
         .into_iter()

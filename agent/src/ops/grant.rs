@@ -9,7 +9,8 @@ use serde_json::json;
 
 use super::acquire;
 use super::report::Report;
-use crate::git::snapshot::Snapshot;
+use super::survey;
+use crate::review::order::Standpoint;
 use crate::session::Session;
 use crate::session::config::Config;
 use crate::session::holding::Held;
@@ -79,7 +80,8 @@ fn import(session: &Session, remote: Option<&str>) -> anyhow::Result<Report> {
     }
     let mut held = Held::of(grant, None, issuer, config.remote.clone());
     held.widened_from = same.map(|same| same.widened_from.clone()).unwrap_or_default();
-    let snapshot = config.open_remote().as_ref().map(Snapshot::fetch).transpose()?;
+    let snapshot =
+        survey::fetch(&config, Standpoint { held: &held.resources, ..Standpoint::default() })?;
     session.keep_grant(&held, same)?;
     acquire::show_what_is_there(session, &before, &acquire::Taken { config, held, snapshot })
 }

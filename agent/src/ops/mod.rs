@@ -4,6 +4,7 @@
 pub mod acquire;
 mod after_fenced;
 pub mod audit;
+pub mod board;
 pub mod carry;
 pub mod check;
 #[cfg(feature = "database")]
@@ -12,6 +13,8 @@ pub mod files;
 pub mod first_write;
 pub mod grant;
 pub mod init;
+pub mod merge;
+pub mod probe;
 pub mod push;
 pub mod release;
 pub mod report;
@@ -20,4 +23,5 @@ pub mod run;
 pub mod show;
 pub mod status;
 mod supervise;
+mod survey;
 pub mod timeline;

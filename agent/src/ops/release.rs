@@ -10,10 +10,14 @@ use serde_json::json;
 
 use super::report::Report;
 use super::status::{describe, others_holding};
+use crate::git::WorkTree;
 use crate::git::journal::reflog;
+use crate::git::snapshot::Snapshot;
+use crate::review::order;
 use crate::review::record::{Record, name_of};
 use crate::session::Session;
 use crate::session::config::Config;
+use crate::session::enrolment::Enrolment;
 use crate::session::holding::Held;
 use crate::session::names::any_name;
 use crate::session::swap::PUSHED;
@@ -34,7 +38,11 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
     let Some(held) = session.store.read()?.grant else {
         return Ok(Report::new(json!({"resources": []}), nothing_here(session)));
     };
-    let kept = session.release(&held, only, args.resumable)?;
+    let kept = if args.resumable {
+        session.release(&held, only, true)
+    } else {
+        give_up(session, &held, only)
+    }?;
     let names = listed(&kept, 8);
     let line = if kept.is_empty() {
         "Released. You hold nothing.".to_owned()
@@ -48,22 +56,48 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
     Ok(Report::new(json!({"resources": kept}), vec![line]))
 }
 
-/// Whether the holder has pushed or committed under its grant, and has nothing left to commit or to push.
-pub fn is_work_pushed(session: &Session, held: &Held) -> anyhow::Result<bool> {
+/// Releases `only` those resources, or all. On a laptop, the work that was done there takes its place.
+pub fn give_up(
+    session: &Session,
+    held: &Held,
+    only: Option<Vec<Resource>>,
+) -> anyhow::Result<Vec<Resource>> {
+    let (kept, mut released) = (session.release(held, only, false)?, held.paths());
+    released.retain(|path| !kept.contains(path));
+    let may_be_a_laptop = held.issuer.local.is_some() || Enrolment::exists(&session.tree);
+    if may_be_a_laptop && !released.is_empty() && session.store.read()?.fenced.is_none() {
+        // If this fails, the next holder's acquire gives the work its place.
+        let _ = note_release(&session.tree, &released);
+    }
+    Ok(kept)
+}
+
+fn note_release(tree: &WorkTree, released: &[Resource]) -> anyhow::Result<()> {
+    let config = Config::read(tree, None)?;
+    let Some(remote) = config.open_remote() else { return Ok(()) };
+    order::note_release(tree, &Snapshot::last_known(&remote, &[])?, released)
+}
+
+/// Whether the holder has worked under its grant, and the next holder will see all of that: it is pushed
+/// or, under the local issuer, anywhere in the clone.
+pub fn is_work_in_sight(session: &Session, held: &Held) -> anyhow::Result<bool> {
     let (tree, holder) = (&session.tree, name_of(&session.holder));
     let record = Record::of(tree)?;
     let sight = record.sights.iter().rfind(|sight| sight.holder == holder);
     let latest = Vec::from_iter(last_made(&reflog(tree, "HEAD")?).map(|commit| commit.to_string()));
-    let has_pushed = session.store.path(PUSHED).exists();
-    if !(has_pushed || sight.is_some_and(|sight| sight.after != latest))
-        || !record.missed.is_empty()
-    {
-        return Ok(false);
+    let has_worked =
+        session.store.path(PUSHED).exists() || sight.is_some_and(|sight| sight.after != latest);
+    let is_held = |file: &BString| held.covers(&Resource::from_ref(file));
+    let has_uncommitted = || anyhow::Ok(tree.uncommitted()?.iter().any(is_held));
+    if held.issuer.local.is_some() {
+        return Ok(has_worked || has_uncommitted()?);
     }
     let mut revisions = vec!["HEAD"];
     revisions.extend(held.resources.iter().filter(|name| name.is_ref()).map(Resource::as_str));
-    let is_held = |file: &BString| held.covers(&Resource::from_ref(file));
-    Ok(!tree.has_unpushed(&revisions, &[])? && !tree.uncommitted()?.iter().any(is_held))
+    Ok(has_worked
+        && record.missed.is_empty()
+        && !tree.has_unpushed(&revisions, &[])?
+        && !has_uncommitted()?)
 }
 
 /// A grant can be released only where its proof is, so this names those that are somewhere else.

@@ -10,7 +10,7 @@ use fence_common::text::first_line;
 
 use super::acquire::{self, Taken};
 use super::report::{Report, note};
-use super::supervise;
+use super::{release, supervise};
 use crate::git::snapshot::unreadable;
 use crate::review::Review;
 use crate::review::record::Record;
@@ -83,9 +83,9 @@ fn give_back(session: &Session, running: File) -> anyhow::Result<()> {
     session.store.update(|holding| holding.left_by_runs.clear())?;
     taken.retain(|resource| held.resources.contains(resource));
     if held.resources.iter().all(|resource| taken.contains(resource)) {
-        session.release(&held, None, false)?;
+        release::give_up(session, &held, None)?;
     } else if !taken.is_empty() {
-        session.release(&held, Some(taken), false)?;
+        release::give_up(session, &held, Some(taken))?;
     }
     Ok(())
 }

@@ -6,10 +6,11 @@ use serde_json::json;
 
 use super::report::Report;
 use super::status::others_holding;
+use super::survey;
 use crate::git::outlook::{Applied, Outlook};
 use crate::git::remote_state::RemoteState;
 use crate::git::section::{self, Section};
-use crate::git::snapshot::Snapshot;
+use crate::review::order::Standpoint;
 use crate::session::Session;
 use crate::session::config::Config;
 use crate::session::names::any_name;
@@ -29,7 +30,7 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
         session.store.read()?.grant.and_then(|held| held.remote).as_deref(),
     )?;
     let remote = config.open_remote();
-    let snapshot = remote.as_ref().map(Snapshot::fetch).transpose()?;
+    let snapshot = survey::fetch(&config, Standpoint::default())?;
     let resource = session.resource(&args.resource)?;
     let resources = std::slice::from_ref(&resource);
     let mut present = Present::with_the_database(resources);
@@ -51,6 +52,7 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
         "behind": present.outlook.behind,
         "next_numbers": present.outlook.next_numbers(),
         "next_migrations": present.outlook.next,
+        "offline": present.offline.is_some(),
     });
     Ok(Report::new(json, present.lines()))
 }
@@ -60,6 +62,7 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
 pub struct Present {
     pub sections: Vec<Section>,
     pub outlook: Outlook,
+    pub offline: Option<String>,
     /// The section on the database, until it is added.
     database: Option<Section>,
     applied: Option<Applied>,
@@ -89,7 +92,8 @@ impl Present {
         for paths in paths.chunks(if paths.len() > PATHS_SHOWN_APART { paths.len() } else { 1 }) {
             self.sections.extend(state.of_paths(paths)?);
         }
-        for name in refs.iter().take(SHOWN_ENTRIES) {
+        self.offline.clone_from(&state.snapshot.offline);
+        for name in refs.iter().take(SHOWN_ENTRIES).filter(|_| !state.remote.is_the_clone()) {
             self.sections.push(state.of_ref(name)?);
         }
         // It is only advice, so a clone that the rules cannot read goes without.
@@ -104,6 +108,11 @@ impl Present {
     }
 
     pub fn lines(&self) -> Vec<String> {
-        [section::lines(&self.sections), self.outlook.lines()].concat()
+        [section::lines(&self.sections), self.advice()].concat()
+    }
+
+    /// What a holder needs to know even if nobody else has done anything.
+    pub fn advice(&self) -> Vec<String> {
+        self.outlook.lines().into_iter().chain(self.offline.clone()).collect()
     }
 }

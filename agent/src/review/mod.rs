@@ -13,6 +13,7 @@
 
 mod display;
 mod legacy;
+pub mod order;
 pub mod record;
 mod sights;
 mod unseen;

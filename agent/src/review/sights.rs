@@ -14,10 +14,10 @@ fn as_paths(resources: &[Resource]) -> Paths {
 }
 
 impl Review<'_> {
-    /// What others have done under `paths` that the work tree lacks.
+    /// What others have done under `paths` that the work tree lacks, and the holder has not been shown.
     pub fn lacking(&self, paths: &[Resource]) -> anyhow::Result<Vec<Missed>> {
-        let (head, paths) = (self.session.tree.commit_id("HEAD")?, as_paths(paths));
-        self.unseen(&self.lines(true)?, &paths, head.as_slice(), &[])
+        let (head, sights) = (self.session.tree.commit_id("HEAD")?, self.sights_of(paths));
+        self.unseen(&self.lines(true)?, &as_paths(paths), head.as_slice(), &sights)
     }
 
     /// Whether `paths` are known to be as the holder was last shown them, but for its own edits.

@@ -228,9 +228,12 @@ impl<'a> Review<'a> {
             self.own.as_ref().filter(|_| rules.is_version_2 && self.before.fenced.is_none());
         let pushed =
             came_first.map(|name| branches.repository.refs.tip(name)).transpose()?.flatten();
-        let with_rivals = rules.paths_around(&(files - &branches.own_files(pushed)?));
-        // By the sights that count, whether those are all that it knows, and whether rivals count.
-        let mut alike: BTreeMap<(Vec<usize>, bool, bool), BTreeSet<BString>> = BTreeMap::new();
+        let unpushed = files - &branches.own_files(pushed)?;
+        let (certain, all) = (self.lines(false)?, self.lines(!unpushed.is_empty())?);
+        let local_work = branches.repository.local_work();
+        // By the sights that count, whether those are all that it knows, and the lines that count.
+        let mut alike: BTreeMap<(Vec<usize>, bool, Vec<usize>), BTreeSet<BString>> =
+            BTreeMap::new();
         for path in rules.paths_around(files) {
             let resource = [Resource::from_ref(&path)];
             let mut sights = self.sights_of(&resource);
@@ -238,12 +241,20 @@ impl<'a> Review<'a> {
             sights.retain(|at| self.record.sights[*at].precedes(&self.journal, place));
             let is_under_a_grant = latest.is_some_and(|latest| sights.contains(&latest))
                 && self.before.last_granted().iter().any(|granted| granted.covers(&resource[0]));
-            let key = (sights, is_under_a_grant, with_rivals.contains(&path));
+            let is_there = |file: &&BString| resource[0].covers(&Resource::from_ref(file));
+            let counts = |line: &Branch| {
+                let came_first =
+                    |file: &BString| !local_work.came_later(&line.name, file.as_bstr());
+                certain.contains(line) || unpushed.iter().filter(is_there).any(came_first)
+            };
+            let key =
+                (sights, is_under_a_grant, (0..all.len()).filter(|at| counts(&all[*at])).collect());
             alike.entry(key).or_default().insert(path);
         }
-        for ((sights, is_under_a_grant, has_rivals), paths) in alike {
+        for ((sights, is_under_a_grant, lines), paths) in alike {
+            let lines = Vec::from_iter(lines.into_iter().map(|at| all[at].clone()));
             let history = if is_under_a_grant { &[] } else { written_on };
-            let found = self.unseen(&self.lines(has_rivals)?, &paths, history, &sights)?;
+            let found = self.unseen(&lines, &paths, history, &sights)?;
             self.record.add_missed(found);
         }
         Ok(())

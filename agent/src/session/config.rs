@@ -1,15 +1,20 @@
 //! Which issuer, remote and scope a work tree uses: from the environment, then from git's config.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use fence_common::client::{self, Client, IssuerUrl};
-use fence_common::limits::GIT_SILENCE;
+use fence_common::limits::{GIT_SILENCE, OFFLINE_AFTER};
+use fence_common::marks::file_name;
 use fence_common::text::first_line;
 use fence_common::{Refusal, Resource, Scope};
 use serde::{Deserialize, Serialize};
 
-use crate::git::remote::Remote;
+use super::enrolment::Enrolment;
+use super::home::Home;
+use super::local_issuer::{LOCAL, LocalIssuer};
+use crate::git::remote::{Laptop, Remote, THE_CLONE};
 use crate::git::{WorkTree, short_name};
 
 pub fn variable(name: &str) -> Option<String> {
@@ -24,10 +29,25 @@ pub struct Issuer {
     pub ca_file: Option<PathBuf>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub proxy: Option<String>,
+    /// Set for the local issuer, whose address changes with each start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub local: Option<Home>,
 }
 
 impl Issuer {
+    pub fn local(home: Home) -> Result<Self, Refusal> {
+        // Nothing listens there. It is for a release that knows no local issuer.
+        let url =
+            "http://127.0.0.1:0".parse().map_err(|problem| Refusal::invalid("issuer", problem))?;
+        Ok(Self { url, key_file: None, ca_file: None, proxy: None, local: Some(home) })
+    }
+
+    /// The local issuer is started if need be.
     pub fn client(&self, deadline: Duration) -> Result<Client, Refusal> {
+        if let Some(issuer) = self.local.as_ref().map(LocalIssuer) {
+            let (url, key_file) = (&issuer.url()?, Some(&*issuer.key_file()));
+            return Client::new(client::Options { url, key_file, ca_file: None, deadline });
+        }
         // The environment wins, so that a holder can follow an issuer that has moved.
         let moved: Option<IssuerUrl> = variable("FENCE_ISSUER").and_then(|url| url.parse().ok());
         let has_moved = moved.as_ref().is_some_and(|url| *url != self.url);
@@ -53,9 +73,12 @@ impl Issuer {
 pub struct Config {
     entries: Vec<(String, String)>,
     tree: WorkTree,
-    /// `None` in a repository that has no remote.
+    /// The one that grants are for. `None` in a repository that has no remote.
     pub remote: Option<String>,
-    silence: Duration,
+    /// The one that `git push` would choose. On a laptop that may be a fork, and the other is its upstream.
+    pub push_remote: Option<String>,
+    silence: Option<Duration>,
+    pub enrolment: Option<Enrolment>,
 }
 
 impl Config {
@@ -69,11 +92,24 @@ impl Config {
             (listed.unwrap_or_default(), tree.current_branch().map_err(unreadable)?);
         let entries = listed.split('\0').filter_map(|entry| entry.split_once('\n'));
         let entries = entries.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
-        let mut config = Self { entries, tree: tree.clone(), remote: None, silence: GIT_SILENCE };
+        let enrolment = Enrolment::of(tree)
+            .map_err(|error| Refusal::invalid("git fence up", first_line(&error)))?;
+        let mut config = Self {
+            entries,
+            tree: tree.clone(),
+            remote: None,
+            push_remote: None,
+            silence: None,
+            enrolment,
+        };
         if let Some(given) = config.get("fence.timeout") {
             let problem = |_| Refusal::invalid("fence.timeout", "write it like 90s or 10m");
-            config.silence = humantime::parse_duration(&given).map_err(problem)?;
+            config.silence = Some(humantime::parse_duration(&given).map_err(problem)?);
         }
+        config.push_remote = config.default_remote(branch.as_ref().map_or("", Resource::as_str));
+        let trunk = config.enrolment.as_ref().and_then(|enrolment| enrolment.trunk.as_ref());
+        let of_the_trunk = trunk
+            .and_then(|trunk| config.get(&format!("branch.{}.remote", short_name(trunk.as_str()))));
         config.remote = match remote {
             Some(name) if config.url_of(name).is_none() => {
                 return Err(Refusal::invalid(
@@ -82,7 +118,9 @@ impl Config {
                 ));
             }
             Some(name) => Some(name.to_owned()),
-            None => config.default_remote(branch.as_ref().map_or("", Resource::as_str)),
+            None => of_the_trunk
+                .filter(|name| config.url_of(name).is_some())
+                .or(config.push_remote.clone()),
         };
         Ok(config)
     }
@@ -112,9 +150,51 @@ impl Config {
         candidates.into_iter().flatten().find(|name| self.url_of(name).is_some())
     }
 
-    /// `None` in a repository that has no remote.
+    /// The names of all remotes.
+    pub fn remotes(&self) -> BTreeSet<&str> {
+        self.entries
+            .iter()
+            .filter_map(|(key, _)| key.strip_prefix("remote.")?.strip_suffix(".url"))
+            .collect()
+    }
+
+    /// A URL, or `local`.
+    pub fn issuer_named(&self) -> Option<String> {
+        variable("FENCE_ISSUER").or_else(|| self.get("fence.issuer"))
+    }
+
+    pub fn has_the_local_issuer(&self) -> bool {
+        self.issuer_named().is_some_and(|name| name == LOCAL)
+    }
+
+    /// Whether local work counts, and work goes on offline.
+    pub fn is_a_laptop(&self) -> bool {
+        self.enrolment.is_some() || self.has_the_local_issuer()
+    }
+
+    fn laptop(&self) -> Option<Laptop> {
+        let (enrolment, main) =
+            (self.enrolment.as_ref(), self.tree.main_checkout().map(|main| main.top));
+        self.is_a_laptop().then(|| Laptop {
+            checkout: main
+                .or(enrolment.map(|it| it.checkout.clone()))
+                .unwrap_or_else(|| self.tree.top.clone()),
+            rules: enrolment.and_then(|it| it.rules_file.as_ref()?.after.clone()),
+            trunk: enrolment.and_then(|it| it.trunk.clone()),
+        })
+    }
+
+    /// On a laptop with no remote, that is the clone itself. Elsewhere there is then none.
     pub fn open_remote(&self) -> Option<Remote<'_>> {
-        self.remote.as_deref().map(|name| self.remote_named(name))
+        let name = self.remote.as_deref().or(self.is_a_laptop().then_some(THE_CLONE));
+        name.map(|name| self.remote_named(name))
+    }
+
+    /// The same, for a fetch that a laptop can do without, and so does not wait long for.
+    pub fn remote_to_read(&self) -> Option<Remote<'_>> {
+        let silence =
+            self.silence.unwrap_or(if self.is_a_laptop() { OFFLINE_AFTER } else { GIT_SILENCE });
+        self.open_remote().map(|remote| Remote { silence, ..remote })
     }
 
     pub fn remote_named(&self, name: &str) -> Remote<'_> {
@@ -124,7 +204,8 @@ impl Config {
             name: name.to_owned(),
             destination: name.to_owned(),
             address: self.push_url(name).unwrap_or_else(|| name.to_owned()),
-            silence: self.silence,
+            silence: self.silence.unwrap_or(GIT_SILENCE),
+            laptop: self.laptop(),
             has_pre_push_hook: self.tree.common_dir().join("hooks/pre-push").exists()
                 || self
                     .entries
@@ -144,10 +225,14 @@ impl Config {
     }
 
     pub fn issuer(&self) -> Result<Issuer, Refusal> {
-        let Some(url) = variable("FENCE_ISSUER").or_else(|| self.get("fence.issuer")) else {
+        let Some(url) = self.issuer_named() else {
             return Err(Refusal::invalid("issuer", "none is set")
-                .with_remedy("Run `git config fence.issuer URL`, or set FENCE_ISSUER."));
+                .with_remedy("Run `git config fence.issuer URL`, or set FENCE_ISSUER. On a laptop, run `git fence up`."));
         };
+        if url == LOCAL {
+            let enrolled = self.enrolment.as_ref().map(|enrolment| enrolment.home.clone());
+            return Issuer::local(enrolled.map_or_else(Home::of_the_user, Ok)?);
+        }
         let file = |name: &str, key: &str| {
             let configured =
                 self.get(key).map(|path| match (path.strip_prefix("~/"), std::env::home_dir()) {
@@ -162,13 +247,34 @@ impl Config {
             ca_file: file("FENCE_CA_FILE", "fence.cafile"),
             // A harness's hook must not inherit a proxy that exists only in the shell's sandbox.
             proxy: self.get("fence.proxy").filter(|proxy| !proxy.is_empty()),
+            local: None,
         })
     }
 
     pub fn scope(&self) -> Result<Scope, Refusal> {
         let url = self.remote.as_deref().and_then(|remote| self.url_of(remote));
-        let url = url.unwrap_or_else(|| self.tree.top.to_string_lossy().into_owned());
-        let name = self.get("fence.scope").unwrap_or_else(|| scope_in(&url).to_owned());
+        let of_the_clone = || {
+            let top =
+                self.tree.main_checkout().map_or_else(|| self.tree.common_dir(), |main| main.top);
+            let top = top.to_string_lossy();
+            // The local issuer serves all of its user's clones, and two may have one name.
+            let hash = file_name(&top)
+                .rsplit('.')
+                .next()
+                .unwrap_or_default()
+                .chars()
+                .take(6)
+                .collect::<String>();
+            if self.has_the_local_issuer() {
+                format!("{}-{hash}", scope_in(&top))
+            } else {
+                scope_in(&top).to_owned()
+            }
+        };
+        let name = self
+            .get("fence.scope")
+            .or(url.map(|url| scope_in(&url).to_owned()))
+            .unwrap_or_else(of_the_clone);
         name.parse().map_err(|problem| {
             Refusal::invalid("scope", problem).with_remedy("Run `git config fence.scope NAME`.")
         })

@@ -2,13 +2,14 @@
 //! can read it, since it holds the proof.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Context;
 use fence_common::disk;
 use fence_common::limits::WIDENINGS;
 use fence_common::marks::file_name;
-use fence_common::wire::{Acquire, Credentials, Grant, PROOF_OPTION, TOKEN_OPTION};
+use fence_common::wire::{Acquire, Credentials, Grant, PROOF_OPTION, Release, TOKEN_OPTION};
 use fence_common::{Holder, Proof, Refusal, Resource, Scope, Timestamp, Token};
 use serde::{Deserialize, Serialize};
 
@@ -130,6 +131,17 @@ impl Held {
         ]
     }
 
+    /// Asks only the issuer, for a grant that no holder's state has any more, or is about to lose.
+    pub fn release_at_once(&self, deadline: Duration) -> Result<(), Refusal> {
+        let request = Release {
+            token: self.token,
+            proof: self.proof.clone(),
+            resources: None,
+            resumable: None,
+        };
+        self.issuer.client(deadline)?.release(&request).map(drop)
+    }
+
     pub fn credentials(&self) -> Credentials {
         Credentials { token: self.token, proof: self.proof.clone() }
     }
@@ -169,17 +181,21 @@ struct Position {
     base: Option<String>,
 }
 
+const FOLDER: &str = "fence-agent";
+/// In the shared folder.
+pub const SESSIONS: &str = "sessions-1";
+
 pub struct Store {
     folder: PathBuf,
 }
 
 pub fn state_folder(tree: &WorkTree) -> PathBuf {
-    tree.git_dir.join("fence-agent")
+    tree.git_dir.join(FOLDER)
 }
 
 /// The same for all of a repository's work trees.
 pub fn shared_folder(tree: &WorkTree) -> PathBuf {
-    tree.common_dir().join("fence-agent")
+    tree.common_dir().join(FOLDER)
 }
 
 impl Store {
@@ -189,7 +205,11 @@ impl Store {
     }
 
     pub fn of(tree: &WorkTree, holder: &Holder) -> Self {
-        Self { folder: state_folder(tree).join(file_name(holder.as_str())) }
+        Self::in_git_dir(&tree.git_dir, holder)
+    }
+
+    pub fn in_git_dir(git_dir: &Path, holder: &Holder) -> Self {
+        Self { folder: git_dir.join(FOLDER).join(file_name(holder.as_str())) }
     }
 
     /// Those of all who have worked in this work tree.
@@ -200,7 +220,11 @@ impl Store {
 
     /// For what a harness notes of one session, in whichever work tree of the repository it is.
     pub fn of_session(tree: &WorkTree, holder: &Holder) -> Self {
-        Self { folder: shared_folder(tree).join("sessions-1").join(file_name(holder.as_str())) }
+        Self { folder: shared_folder(tree).join(SESSIONS).join(file_name(holder.as_str())) }
+    }
+
+    pub fn create(&self) -> anyhow::Result<()> {
+        create_private(&self.folder)
     }
 
     pub fn remove(&self) {

@@ -3,10 +3,15 @@
 
 pub mod commands;
 pub mod config;
+pub mod enrolment;
 pub mod holding;
+pub mod home;
 pub mod lent;
+pub mod local_issuer;
 pub mod locks;
 pub mod names;
+pub mod orphans;
+pub mod presence;
 pub mod stored;
 pub mod swap;
 
@@ -294,6 +299,9 @@ impl Session {
                 }
             })?;
             self.store.take(RELEASING);
+            if self.store.read()?.grant.is_none() {
+                orphans::drop_the_spare(self);
+            }
         }
         Ok(kept)
     }

@@ -17,7 +17,7 @@ use fence_common::{Code, Refusal, RequestId, Resource, Timestamp};
 
 use super::config::Config;
 use super::holding::{Asked, Held, Holding};
-use super::{Session, commands, locks};
+use super::{Session, commands, locks, orphans};
 
 const WIDENING_POLL: Duration = Duration::from_millis(5);
 
@@ -63,6 +63,13 @@ impl Session {
                 "Push the work in several parts, each with fewer folders or refs, and release after each."
             ));
         }
+        // A laptop may gain a remote, and so another scope, or the team's issuer, in the middle of a turn.
+        let (replaced, left) = match held {
+            Some(old) if old.scope != scope || old.issuer.local != issuer.local => {
+                (None, Some(old))
+            }
+            same => (same, None),
+        };
         let request = Acquire {
             scope,
             resources,
@@ -70,9 +77,10 @@ impl Session {
             ttl_ms: ttl_ms.or(held.map(|held| held.ttl_ms)),
             wait_ms: None,
             request_id: Some(RequestId::random()?),
-            replaces: held.map(Held::credentials),
+            replaces: replaced.map(Held::credentials),
         };
         let client = issuer.client(self.deadline)?;
+        orphans::release(&self.tree, self.deadline);
         let lasts_ms = millis(wait.saturating_add(self.deadline));
         let lapses_by =
             Timestamp::now().plus_ms(lasts_ms).plus_ms(request.ttl_ms.unwrap_or(TTL_DEFAULT_MS));
@@ -94,6 +102,8 @@ impl Session {
         if let Some(narrower) = held {
             self.save_new_token(&new, narrower)?;
         }
+        // If this fails, it lapses.
+        let _ = left.map(|old| old.release_at_once(self.deadline));
         Ok(new)
     }
 
@@ -136,6 +146,7 @@ impl Session {
                 self.store.take(PUSHED);
             }
         })?;
+        orphans::keep_a_spare(self, new);
         // The command that acquires may be one with a long timeout.
         if commands::time_left_ms(&self.store).is_some_and(|ms| ms > new.ttl_ms) {
             self.renew(new, None)?;
@@ -207,6 +218,7 @@ impl Session {
     /// was held before.
     fn save_new_token(&self, new: &Held, narrower: &Held) -> anyhow::Result<()> {
         let so_far = Held { resources: narrower.resources.clone(), ..new.clone() };
+        orphans::keep_a_spare(self, &so_far);
         self.store.update(|holding| holding.grant = Some(so_far))
     }
 }

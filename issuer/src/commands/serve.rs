@@ -36,6 +36,9 @@ pub struct Args {
     #[arg(long, value_name = "MIB", default_value_t = MEMORY_DEFAULT_MIB)]
     #[arg(value_parser = clap::value_parser!(u64).range(2..=1 << 20))]
     memory: u64,
+    /// Stop once nobody has been connected for this long
+    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+    stop_when_idle: Option<Duration>,
     #[command(flatten)]
     store: StoreOptions,
 }
@@ -74,7 +77,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let worker = Worker::new(backend, store, keys, edge.most_connections());
     let worker = std::thread::Builder::new().name("worker".into()).spawn(|| worker.run())?;
     let _ = print(&format!("fence-issuer is listening on {scheme}://{}", edge.address()?));
-    let served = edge.run();
+    let served = edge.run(args.stop_when_idle);
     worker.join().map_err(|_| anyhow!("the worker failed"))?;
     served
 }

@@ -50,6 +50,11 @@ impl Connections {
         }
     }
 
+    /// Waits until there has been no connection for `idle`.
+    pub async fn none_for(&self, idle: Duration) {
+        while tokio::time::timeout(idle, self.0.left.notified()).await.is_ok() || self.len() > 0 {}
+    }
+
     /// Asks every connection to end after its present request, and waits until all have.
     pub async fn close(&self) {
         self.0.is_closing.set(true);

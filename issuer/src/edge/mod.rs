@@ -79,8 +79,9 @@ impl Edge {
         self.most_connections
     }
 
-    /// Serves until SIGTERM or SIGINT, finishes the requests in flight, and stops the backend.
-    pub fn run(self) -> anyhow::Result<()> {
+    /// Serves until SIGTERM, SIGINT or `idle` with no connection. It then finishes the requests in
+    /// flight, and stops the backend.
+    pub fn run(self, idle: Option<Duration>) -> anyhow::Result<()> {
         let Self {
             runtime,
             listener,
@@ -98,6 +99,7 @@ impl Edge {
                 error = pump => Err(backend_failure(&error?)),
                 _ = terminate.recv() => Ok(()),
                 _ = interrupt.recv() => Ok(()),
+                () = shared.connections.none_for(idle.unwrap_or_default()), if idle.is_some() => Ok(()),
             };
             drop(listener);
             crate::log::info("stopping: finishing the requests in flight");

@@ -106,7 +106,10 @@ impl Sound<'_> {
             for claim in
                 same.filter(|claim| claim.migration.unit() != ours.unit() && !is_own(claim))
             {
-                if self.stands(claim, landing, &outcome.places)? {
+                let local_work = self.branches.repository.local_work();
+                if !local_work.came_later(&claim.branch.name, bytes(&ours.path).as_bstr())
+                    && self.stands(claim, landing, &outcome.places)?
+                {
                     rivalries.push((Rc::clone(ours), claim.clone()));
                     break;
                 }

@@ -2,6 +2,7 @@
 
 mod ancestry;
 mod graph;
+mod local_work;
 mod mainline;
 mod objects;
 mod refs;
@@ -10,6 +11,7 @@ mod trees;
 mod update;
 
 pub use ancestry::Ancestry;
+pub use local_work::LocalWork;
 pub use objects::{Authorship, Commit, ObjectFolders, Objects};
 pub use refs::Refs;
 pub use repository::Repository;

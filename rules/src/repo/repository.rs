@@ -12,6 +12,7 @@ use gix::hash::Kind;
 
 use super::ancestry::Ancestry;
 use super::graph::{Graph, Walker};
+use super::local_work::LocalWork;
 use super::objects::{Commit, ObjectFolders, Objects};
 use super::refs::Refs;
 use super::trees::{Change, Changes, Entry};
@@ -31,19 +32,31 @@ pub struct Repository {
     objects: Rc<OnceCell<Objects>>,
     graph: RefCell<Graph>,
     entries: Rc<RefCell<Entries>>,
+    local_work: Rc<LocalWork>,
 }
 
 impl Repository {
     /// Reads nothing yet.
     pub fn new(refs: Refs, folders: ObjectFolders, hash: Kind) -> Self {
-        let (objects, graph, entries) = Default::default();
-        Self { refs, folders, hash, objects, graph, entries }
+        let (objects, graph, entries, local_work) = Default::default();
+        Self { refs, folders, hash, objects, graph, entries, local_work }
     }
 
     /// The same objects, with other refs. What has been read of them is not read again.
     pub fn with_refs(&self, refs: Refs) -> Self {
         let (objects, entries) = (Rc::clone(&self.objects), Rc::clone(&self.entries));
-        Self { objects, entries, ..Self::new(refs, self.folders.clone(), self.hash) }
+        let local_work = Rc::clone(&self.local_work);
+        Self { objects, entries, local_work, ..Self::new(refs, self.folders.clone(), self.hash) }
+    }
+
+    /// Makes a clone's other work count, also under any [other refs](Self::with_refs).
+    pub fn set_local_work(&mut self, local_work: LocalWork) {
+        self.local_work = Rc::new(local_work);
+    }
+
+    /// It is empty unless it has been [set](Self::set_local_work).
+    pub fn local_work(&self) -> &LocalWork {
+        &self.local_work
     }
 
     /// Its objects.

@@ -43,6 +43,12 @@ impl Entry {
         Self { kind: EntryKind::Tree, id }
     }
 
+    /// Whether it is a file with just this content.
+    pub fn is_a_file_with(&self, content: &[u8]) -> bool {
+        gix::objs::compute_hash(self.id.kind(), gix::objs::Kind::Blob, content)
+            .is_ok_and(|id| id == self.id)
+    }
+
     /// Whether it is a folder.
     pub fn is_folder(&self) -> bool {
         self.kind == EntryKind::Tree

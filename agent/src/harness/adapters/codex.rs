@@ -6,13 +6,15 @@ use serde_json::Value;
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
 
 use super::hook_json;
-use super::interface::{Harness, SetupFile};
+use super::interface::{Harness, SetupFile, UserWiring};
+use crate::git::settings::PARAMETERS;
 use crate::harness::event::{Event, Moment, Verdict};
 use crate::harness::wiring::edits::{
-    MCP_NAME, MCP_VARIABLES, PROGRAM, SAFE_COMMANDS, SAFE_TOOLS, edit_instructions, hook_command,
-    whole_file,
+    MCP_NAME, MCP_VARIABLES, PROGRAM, SAFE_COMMANDS, SAFE_TOOLS, edit_instructions, git_parameters,
+    hook_command, plain_json, user_hook_command, whole_file,
 };
 use crate::session::config::variable;
+use crate::session::home::{Home, folder_named_by};
 
 const APPROVE: &str = "approve";
 
@@ -40,6 +42,22 @@ impl Harness for Codex {
 
     fn answer(&self, payload: &Value, verdict: Verdict) -> Option<Value> {
         hook_json::answer(payload, verdict)
+    }
+
+    fn user_wiring(&self) -> Option<UserWiring> {
+        let edit_hooks = |text: &str, home: &Home, undo| {
+            edit_hooks_to(&user_hook_command(home, Codex.name()), text, undo)
+        };
+        Some(UserWiring {
+            program: "codex",
+            folder: folder_named_by("CODEX_HOME", ".codex"),
+            files: vec![("hooks.json", edit_hooks), ("config.toml", edit_shell_variables)],
+            leads_git: true,
+            note: Some(
+                "Codex skips hooks until you trust them, and only its plain git is judged until then. \
+                 In its sandbox, `git fence` needs an approval, as `git commit` does.",
+            ),
+        })
     }
 
     fn holder_in_shell(&self) -> Option<String> {
@@ -72,13 +90,27 @@ impl Harness for Codex {
 }
 
 fn edit_hooks(text: &str, undo: bool) -> anyhow::Result<String> {
-    hook_json::edit_hooks(
-        &hook_command(Codex.name()),
-        &hook_json::EVENTS,
-        HOOK_TIMEOUT.as_secs(),
-        text,
-        undo,
-    )
+    edit_hooks_to(&hook_command(Codex.name()), text, undo)
+}
+
+fn edit_hooks_to(command: &str, text: &str, undo: bool) -> anyhow::Result<String> {
+    let events = [&hook_json::EVENTS[..], &["Interrupt"]].concat();
+    hook_json::edit_hooks(command, &events, HOOK_TIMEOUT.as_secs(), plain_json(text)?, undo)
+}
+
+fn edit_shell_variables(text: &str, home: &Home, undo: bool) -> anyhow::Result<String> {
+    let (mut file, policy) = (parse(text)?, "shell_environment_policy");
+    let variables = table(&mut file, &[policy, "set"])?;
+    let present = variables.get(PARAMETERS).and_then(Item::as_str).map(str::to_owned);
+    match git_parameters(present.as_deref(), home, undo) {
+        value if value == present => return Ok(text.to_owned()),
+        Some(value) => variables.insert(PARAMETERS, toml_edit::value(value)),
+        None => variables.remove(PARAMETERS),
+    };
+    if variables.is_empty() {
+        table(&mut file, &[policy])?.remove("set");
+    }
+    text_if_changed(text, &file)
 }
 
 /// A command that such a rule allows runs outside the sandbox.
@@ -110,10 +142,15 @@ fn table<'a>(file: &'a mut DocumentMut, keys: &[&str]) -> anyhow::Result<&'a mut
     Ok(table)
 }
 
-/// The parser's own line ends and lack of a byte-order mark are no reason to rewrite a file.
+/// The parser has line ends of its own, and drops a byte-order mark. The file keeps both as it had them.
 fn text_if_changed(text: &str, file: &DocumentMut) -> anyhow::Result<String> {
-    let after = file.to_string();
-    Ok(if after == parse(text)?.to_string() { text.to_owned() } else { after })
+    let mut after = file.to_string();
+    if after == parse(text)?.to_string() {
+        return Ok(text.to_owned());
+    } else if text.contains("\r\n") {
+        after = after.replace("\r\n", "\n").replace('\n', "\r\n");
+    }
+    Ok(if text.starts_with('\u{feff}') { format!("\u{feff}{after}") } else { after })
 }
 
 fn edit_mcp_toml(text: &str, undo: bool) -> anyhow::Result<String> {

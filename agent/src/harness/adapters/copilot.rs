@@ -5,11 +5,14 @@ use anyhow::Context;
 use fence_common::limits::HOOK_TIMEOUT;
 use serde_json::{Map, Value, json};
 
-use super::interface::{Harness, SetupFile};
+use super::interface::{Harness, SetupFile, UserWiring};
 use super::tools;
 use crate::harness::event::{Event, Moment, Verdict};
-use crate::harness::wiring::edits::{edit_instructions, edit_mcp_json, hook_command, whole_file};
+use crate::harness::wiring::edits::{
+    edit_instructions, edit_mcp_json, hook_command, user_hook_command, whole_file,
+};
 use crate::session::config::variable;
+use crate::session::home::{Home, folder_named_by};
 
 /// permissionRequest is left out, since it fires even when nobody is asked.
 const EVENTS: [&str; 8] = [
@@ -59,6 +62,12 @@ fn moment_of(payload: &Value) -> Option<Moment> {
     }
 }
 
+/// Some versions send them as JSON within a string.
+fn arguments_in(payload: &Value) -> Value {
+    let input = payload.get("toolArgs").unwrap_or(&payload["tool_input"]);
+    input.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| input.clone())
+}
+
 impl Harness for Copilot {
     fn name(&self) -> &'static str {
         "copilot"
@@ -72,10 +81,7 @@ impl Harness for Copilot {
         let mut event = Event::new(moment, holder, payload["cwd"].as_str());
         event.project = variable("COPILOT_PROJECT_DIR").map(Into::into);
         let tool = field("toolName", "tool_name").as_str().unwrap_or_default();
-        let input = field("toolArgs", "tool_input");
-        // Some versions send the arguments as JSON within a string.
-        let inner: Option<Value> = input.as_str().and_then(|text| serde_json::from_str(text).ok());
-        tools::describe(&mut event, tool, inner.as_ref().unwrap_or(input));
+        tools::describe(&mut event, tool, &arguments_in(payload));
         let outputs = [
             &payload["toolResult"]["textResultForLlm"],
             &payload["tool_result"]["text_result_for_llm"],
@@ -97,6 +103,24 @@ impl Harness for Copilot {
         }
     }
 
+    fn answer_with_command(&self, payload: &Value, command: String) -> Option<Value> {
+        let mut arguments = arguments_in(payload);
+        arguments.as_object_mut()?.insert("command".into(), command.into());
+        Some(json!({"modifiedArgs": arguments}))
+    }
+
+    fn user_wiring(&self) -> Option<UserWiring> {
+        let edit =
+            |_: &str, home: &Home, undo| hooks_file(&user_hook_command(home, Copilot.name()), undo);
+        Some(UserWiring {
+            program: "copilot",
+            folder: folder_named_by("COPILOT_HOME", ".copilot"),
+            files: vec![("hooks/git-fence.json", edit)],
+            leads_git: true,
+            note: None,
+        })
+    }
+
     fn holder_in_shell(&self) -> Option<String> {
         variable("COPILOT_AGENT_SESSION_ID").map(|session| format!("{}-{session}", self.name()))
     }
@@ -115,8 +139,12 @@ impl Harness for Copilot {
 }
 
 fn edit_hooks(_: &str, undo: bool) -> anyhow::Result<String> {
+    hooks_file(&hook_command(Copilot.name()), undo)
+}
+
+fn hooks_file(command: &str, undo: bool) -> anyhow::Result<String> {
     // A hook that fails denies the tool, as it would for a teammate who lacks our program.
-    let command = format!("{} || true", hook_command(Copilot.name()));
+    let command = format!("{command} || true");
     let hook = json!([{"type": "command", "bash": command, "timeoutSec": HOOK_TIMEOUT.as_secs()}]);
     let hooks: Map<String, Value> =
         EVENTS.iter().map(|event| ((*event).to_owned(), hook.clone())).collect();

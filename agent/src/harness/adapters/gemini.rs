@@ -6,16 +6,19 @@ use fence_common::time::millis;
 use serde_json::{Map, Value, json};
 
 use super::hook_json;
-use super::interface::{Harness, SetupFile};
+use super::interface::{Harness, SetupFile, UserWiring};
 use crate::harness::caller;
 use crate::harness::event::{Event, Moment, Verdict};
 use crate::harness::wiring::edits::{
     MCP_NAME, MCP_VARIABLES, PROGRAM, SAFE_TOOLS, edit_instructions, edit_list, edit_server,
-    hook_command,
+    hook_command, prefix, user_hook_command, whole_file,
 };
 use crate::session::config::variable;
+use crate::session::home::{Home, folder_named_by};
 
 const SETTINGS: &str = ".gemini/settings.json";
+/// It reads no policy from a project.
+const POLICY: &str = "~/.gemini/policies/git-fence.toml";
 /// PreCompress is left out, since it fires before every request.
 const EVENTS: [&str; 7] = [
     "SessionStart",
@@ -66,6 +69,25 @@ impl Harness for Gemini {
         }
     }
 
+    fn answer_with_command(&self, _: &Value, command: String) -> Option<Value> {
+        Some(
+            json!({"hookSpecificOutput": {"hookEventName": "BeforeTool", "tool_input": {"command": command}}}),
+        )
+    }
+
+    fn user_wiring(&self) -> Option<UserWiring> {
+        let edit = |text: &str, home: &Home, undo| {
+            edit_hooks(&user_hook_command(home, Gemini.name()), text, undo)
+        };
+        Some(UserWiring {
+            program: "gemini",
+            folder: folder_named_by("GEMINI_CLI_HOME", "").map(|home| home.join(".gemini")),
+            files: vec![("settings.json", edit), ("policies/git-fence-up.toml", allow_the_prefix)],
+            leads_git: true,
+            note: None,
+        })
+    }
+
     fn holder_in_shell(&self) -> Option<String> {
         variable("GEMINI_CLI")?;
         caller::of_shell()
@@ -79,8 +101,12 @@ impl Harness for Gemini {
     }
 
     fn permission_files(&self) -> Vec<(SetupFile, Vec<String>)> {
-        let rules = allowed().into_iter().map(|rule| format!("tools.allowed: {rule}")).collect();
-        vec![(SetupFile { path: SETTINGS, edit: edit_permissions }, rules)]
+        let rules = SAFE_TOOLS
+            .map(|tool| format!("the tool {tool} of the MCP server {MCP_NAME}, in every project"));
+        vec![
+            (SetupFile { path: POLICY, edit: edit_policy }, rules.into()),
+            (SetupFile { path: SETTINGS, edit: drop_the_old_list }, Vec::new()),
+        ]
     }
 
     fn setup_note(&self) -> Option<&'static str> {
@@ -88,14 +114,12 @@ impl Harness for Gemini {
     }
 }
 
+fn edit_hooks(command: &str, text: &str, undo: bool) -> anyhow::Result<String> {
+    hook_json::edit_hooks(command, &EVENTS, millis(HOOK_TIMEOUT), text, undo)
+}
+
 fn edit_settings(text: &str, undo: bool) -> anyhow::Result<String> {
-    let text = hook_json::edit_hooks(
-        &hook_command(Gemini.name()),
-        &EVENTS,
-        millis(HOOK_TIMEOUT),
-        text,
-        undo,
-    )?;
+    let text = edit_hooks(&hook_command(Gemini.name()), text, undo)?;
     // It keeps from a server any variable whose name looks like a secret's, unless it is named.
     let variables: Map<String, Value> =
         MCP_VARIABLES.iter().map(|name| ((*name).to_owned(), format!("${name}").into())).collect();
@@ -103,11 +127,34 @@ fn edit_settings(text: &str, undo: bool) -> anyhow::Result<String> {
     edit_server(&text, "mcpServers", server, undo)
 }
 
-/// No shell command is among them: once this list names one, Gemini CLI denies all others.
-fn allowed() -> Vec<String> {
-    SAFE_TOOLS.map(|tool| format!("mcp_{MCP_NAME}_{tool}")).into()
+/// It holds each part of a command to its user's rules, and those would not know the part that we add.
+fn allow_the_prefix(_: &str, home: &Home, undo: bool) -> anyhow::Result<String> {
+    // The pattern is held against the command as JSON spells it. It allows nothing to follow in the same part.
+    let spelt = Value::from(prefix(home).trim_end_matches([';', ' '])).to_string();
+    let escape = |c: char| r"\.+*?()|[]{}^$".contains(c).then_some('\\').into_iter().chain([c]);
+    let ours: String = spelt[1..spelt.len() - 1].chars().flat_map(escape).collect();
+    let pattern = toml_edit::Value::from(format!("{ours}(?:; |\")"));
+    let rule = format!(
+        "[[rule]]\ntoolName = \"run_shell_command\"\ncommandRegex = {pattern}\ndecision = \"allow\"\npriority = 100\n"
+    );
+    whole_file(rule, undo)
 }
 
-fn edit_permissions(text: &str, undo: bool) -> anyhow::Result<String> {
-    edit_list(text, ("tools", "allowed"), &allowed(), undo)
+fn edit_policy(_: &str, undo: bool) -> anyhow::Result<String> {
+    let rule = |tool: &str| {
+        format!(
+            "[[rule]]\nmcpName = \"{MCP_NAME}\"\ntoolName = \"{tool}\"\ndecision = \"allow\"\npriority = 100\n"
+        )
+    };
+    whole_file(SAFE_TOOLS.map(rule).join("\n"), undo)
+}
+
+/// An earlier release allowed the tools in `tools.allowed`, which is deprecated.
+fn drop_the_old_list(text: &str, _: bool) -> anyhow::Result<String> {
+    edit_list(
+        text,
+        ("tools", "allowed"),
+        &SAFE_TOOLS.map(|tool| format!("mcp_{MCP_NAME}_{tool}")),
+        true,
+    )
 }

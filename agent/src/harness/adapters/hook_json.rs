@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::tools;
 use crate::harness::event::{Event, Moment, Verdict};
-use crate::harness::wiring::edits::edit_json;
+use crate::harness::wiring::edits::{edit_json, is_the_same_hook};
 
 /// The events that both harnesses have.
 pub const EVENTS: [&str; 7] = [
@@ -29,7 +29,7 @@ pub fn event(payload: &Value, harness: &str) -> anyhow::Result<Option<Event>> {
         "PostToolUse" | "PostToolUseFailure" => Moment::AfterTool,
         "PermissionRequest" => Moment::Wait,
         "SubagentStop" => Moment::SubagentEnd,
-        "Stop" => Moment::TurnEnd,
+        "Stop" | "StopFailure" | "Interrupt" => Moment::TurnEnd,
         "UserPromptSubmit" => Moment::Prompt,
         "SessionStart" if payload["source"] == "startup" => Moment::Start,
         "SessionStart" => Moment::Resume,
@@ -37,7 +37,10 @@ pub fn event(payload: &Value, harness: &str) -> anyhow::Result<Option<Event>> {
         _ => return Ok(None),
     };
     let mut event = event_at(moment, payload, harness)?;
-    event.output = payload["error"].as_str().map(str::to_owned);
+    let printed = |stream: &str| payload["tool_response"][stream].as_str();
+    let texts =
+        [payload["error"].as_str(), printed("stdout"), printed("stderr")].into_iter().flatten();
+    event.output = texts.map(str::to_owned).reduce(|all, text| all + "\n" + &text);
     event.failed = name == "PostToolUseFailure";
     Ok(Some(event))
 }
@@ -61,18 +64,11 @@ pub fn answer(payload: &Value, verdict: Verdict) -> Option<Value> {
         Verdict::Tell(text) => {
             Some(json!({"hookSpecificOutput": {"hookEventName": name, "additionalContext": text}}))
         }
-        Verdict::Deny(text) => {
-            let mut answer = json!({"hookSpecificOutput": {
-                "hookEventName": name,
-                "permissionDecision": "deny",
-                "permissionDecisionReason": text,
-            }});
-            // Cursor loads Claude Code's settings, but shows the model only this.
-            if payload.get("cursor_version").is_some() {
-                answer["agent_message"] = text.into();
-            }
-            Some(answer)
-        }
+        Verdict::Deny(text) => Some(json!({"hookSpecificOutput": {
+            "hookEventName": name,
+            "permissionDecision": "deny",
+            "permissionDecisionReason": text,
+        }})),
     }
 }
 
@@ -85,9 +81,7 @@ pub fn edit_hooks(
     text: &str,
     undo: bool,
 ) -> anyhow::Result<String> {
-    // An earlier release wrote the command with no fallback after it.
-    let bare = command.split(" || ").next().unwrap_or(command);
-    let is_ours = |hook: &Value| hook["command"] == command || hook["command"] == bare;
+    let is_ours = |hook: &Value| is_the_same_hook(hook, command);
     edit_json(text, "hooks", |section| {
         for &event in events {
             let Some(groups) = section.entry(event).or_insert(json!([])).as_array_mut() else {

@@ -3,6 +3,7 @@
 pub mod claude_code;
 mod codex;
 pub mod copilot;
+pub mod cursor;
 mod gemini;
 mod generic;
 mod hook_json;
@@ -19,6 +20,7 @@ pub const ALL: &[&dyn Harness] = &[
     &gemini::Gemini,
     &opencode::OpenCode,
     &copilot::Copilot,
+    &cursor::Cursor,
     &generic::Generic,
 ];
 
@@ -28,4 +30,10 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 
 pub fn named(name: &str) -> Option<&'static dyn Harness> {
     ALL.iter().copied().find(|harness| harness.name() == name)
+}
+
+/// Whether a holder's name, or that of its folder, is one that an adapter gives to a session.
+pub fn is_a_session(holder: &str) -> bool {
+    let mut prefixes = names().filter_map(|name| name.split('-').next());
+    prefixes.any(|prefix| holder.strip_prefix(prefix).is_some_and(|rest| rest.starts_with('-')))
 }

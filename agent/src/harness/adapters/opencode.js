@@ -1,6 +1,8 @@
-// Written by `git fence setup opencode`, which replaces any changes to it.
+// Written by `git fence setup opencode` or `git fence up`, which replace any changes to it.
 // It hands each of OpenCode's events to `git-fence harness opencode`.
 import { execFile } from "node:child_process";
+
+const { command, timeout, gitSetting } = WIRING;
 
 export const GitFence = async ({ directory, client }) => {
   // A subagent has a session of its own, but shares the grant of the one that started it.
@@ -24,8 +26,7 @@ export const GitFence = async ({ directory, client }) => {
     const session = await rootOf(id);
     const agent = session === id ? undefined : id;
     const answer = await new Promise((resolve) => {
-      const options = { cwd: directory, timeout: HOOK_TIMEOUT_MS };
-      const hook = execFile("git-fence", ["harness", "opencode"], options, (error, output) =>
+      const hook = execFile(command[0], command.slice(1), { cwd: directory, timeout }, (error, output) =>
         resolve(error ? "{}" : output),
       );
       hook.stdin?.on("error", () => {});
@@ -59,6 +60,10 @@ export const GitFence = async ({ directory, client }) => {
     "shell.env": async ({ sessionID, callID }, { env }) => {
       if (!sessionID) return;
       env.FENCE_OPENCODE_SESSION = await rootOf(sessionID);
+      if (gitSetting) {
+        const inherited = env.GIT_CONFIG_PARAMETERS ?? process.env.GIT_CONFIG_PARAMETERS;
+        env.GIT_CONFIG_PARAMETERS = inherited ? `${inherited} ${gitSetting}` : gitSetting;
+      }
       const call = calls.get(callID);
       if (call?.wasAsked) await inTurn("approved", sessionID, call.use);
     },

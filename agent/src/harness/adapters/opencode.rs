@@ -2,15 +2,20 @@
 
 use anyhow::Context;
 use fence_common::limits::HOOK_TIMEOUT;
+use fence_common::time::millis;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::generic::Generic;
-use super::interface::{Harness, SetupFile};
+use super::interface::{Harness, SetupFile, UserWiring};
 use super::tools;
+use crate::git::settings::including;
 use crate::harness::event::{Event, Moment, Verdict};
-use crate::harness::wiring::edits::{PROGRAM, edit_instructions, edit_server, whole_file};
+use crate::harness::wiring::edits::{
+    FOR_THE_USER, PROGRAM, edit_instructions, edit_server, whole_file,
+};
 use crate::session::config::variable;
+use crate::session::home::{CLIENT, Home, folder_named_by};
 
 pub struct OpenCode;
 
@@ -38,6 +43,17 @@ impl Harness for OpenCode {
         Generic.answer(payload, verdict)
     }
 
+    fn user_wiring(&self) -> Option<UserWiring> {
+        Some(UserWiring {
+            program: "opencode",
+            folder: folder_named_by("XDG_CONFIG_HOME", ".config")
+                .map(|folder| folder.join("opencode")),
+            files: vec![("plugins/git-fence-up.js", edit_user_plugin)],
+            leads_git: true,
+            note: None,
+        })
+    }
+
     fn holder_in_shell(&self) -> Option<String> {
         variable("FENCE_OPENCODE_SESSION").map(|session| format!("{}-{session}", self.name()))
     }
@@ -52,8 +68,18 @@ impl Harness for OpenCode {
 }
 
 fn edit_plugin(_: &str, undo: bool) -> anyhow::Result<String> {
-    let timeout = HOOK_TIMEOUT.as_millis().to_string();
-    whole_file(include_str!("opencode.js").replace("HOOK_TIMEOUT_MS", &timeout), undo)
+    plugin(json!({"command": [PROGRAM, "harness", OpenCode.name()]}), undo)
+}
+
+fn edit_user_plugin(_: &str, home: &Home, undo: bool) -> anyhow::Result<String> {
+    let command =
+        json!([home.program(CLIENT).to_string_lossy(), "harness", OpenCode.name(), FOR_THE_USER]);
+    plugin(json!({"command": command, "gitSetting": including(&home.git_settings())}), undo)
+}
+
+fn plugin(mut wiring: Value, undo: bool) -> anyhow::Result<String> {
+    wiring["timeout"] = millis(HOOK_TIMEOUT).into();
+    whole_file(include_str!("opencode.js").replace("WIRING", &wiring.to_string()), undo)
 }
 
 fn edit_mcp(text: &str, undo: bool) -> anyhow::Result<String> {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::git::WorkTree;
 use crate::harness::event::Event;
-use crate::harness::wiring::edits::MCP_NAME;
+use crate::harness::wiring::edits::{MCP_NAME, without_the_prefix};
 
 /// Tools that search, ask or plan. Those that start a subagent are here too, since each of its own
 /// tools has an event.
@@ -21,18 +21,26 @@ pub fn describe(event: &mut Event, tool: &str, input: &Value) {
     let text = |keys: &[&str]| keys.iter().find_map(|key| input[key].as_str());
     let file = text(&["file_path", "filePath", "notebook_path", "path"]).map(PathBuf::from);
     match tool.to_ascii_lowercase().as_str() {
+        "str_replace_editor" if input["command"] == "view" => event.reads.extend(file),
+        "str_replace_editor" | "delete" => event.writes.extend(file),
         "read" | "read_file" | "view" => event.reads.extend(file),
         "write" | "edit" | "multiedit" | "notebookedit" | "write_file" | "replace" | "create"
         | "apply_patch" => {
             let patch = text(&["command", "patchText", "input", "patch"]).or(input.as_str());
             event.writes.extend(file.into_iter().chain(patched_files(patch.unwrap_or_default())));
         }
-        "bash" | "shell" | "run_shell_command" => {
-            event.command = text(&["command"]).map(str::to_owned);
+        name @ ("bash" | "shell" | "run_shell_command" | "monitor") => {
+            event.command =
+                text(&["command"]).map(|command| without_the_prefix(command).to_owned());
             event.timeout_ms = ["timeout", "timeout_ms"].iter().find_map(|key| input[key].as_u64());
-            event.background = input["mode"] == "async"
+            event.background = name == "monitor"
+                || input["mode"] == "async"
                 || ["run_in_background", "is_background"].iter().any(|key| input[key] == true);
-            move_to(event, text(&["workdir", "dir_path"]));
+            move_to(
+                event,
+                text(&["workdir", "dir_path", "working_directory"])
+                    .filter(|folder| !folder.is_empty()),
+            );
         }
         other if CHANGE_NO_FILE.split_whitespace().any(|name| name == other) => {}
         other => {

@@ -6,19 +6,21 @@ use std::path::{Path, PathBuf};
 
 use fence_common::Resource;
 use fence_rules::bstr::ByteSlice;
+use fence_rules::file::NAME;
 use fence_rules::patterns::PathPattern;
 use serde::{Deserialize, Serialize};
 
 use crate::git::WorkTree;
 use crate::git::snapshot::{Snapshot, rules_in_work_tree};
 use crate::session::config::Config;
+use crate::session::enrolment::Enrolment;
 use crate::session::holding::state_folder;
 use crate::session::stored::Stored;
 use fence_common::git_process::unspelt;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Guarded {
-    patterns: Vec<PathPattern>,
+    pub patterns: Vec<PathPattern>,
     /// The files that decide which rules hold, each with what it was like when they were read.
     sources: Vec<(PathBuf, Stamp)>,
 }
@@ -58,6 +60,7 @@ impl Guarded {
         let remote = config.as_ref().and_then(Config::open_remote);
         let mut files: Vec<String> =
             ["config", "packed-refs", "reftable/tables.list"].map(str::to_owned).into();
+        files.push(Enrolment::path(tree).to_string_lossy().into_owned());
         if let Some(remote) = &remote {
             let (ours, users) = remote.remembered().unwrap_or_default();
             let default_branch = ours.default_branch.or(users.default_branch);
@@ -68,18 +71,27 @@ impl Guarded {
                 files.extend([remote.tracking(name), remote.ours(name)]);
             }
             files.push(remote.default_link());
+            files.extend(
+                remote
+                    .laptop
+                    .iter()
+                    .map(|laptop| laptop.checkout.join(NAME).to_string_lossy().into_owned()),
+            );
         }
         let common = tree.common_dir();
-        let files = [tree.top.join(fence_rules::file::NAME)]
-            .into_iter()
-            .chain(files.iter().map(|name| common.join(name)));
+        let files =
+            [tree.top.join(NAME)].into_iter().chain(files.iter().map(|name| common.join(name)));
         // The stamps come first, so that a change meanwhile is noticed next time.
         let sources = files.map(|file| (file.clone(), stamp(&file))).collect();
         let rules = match &remote {
             Some(remote) => Snapshot::last_known(remote, &[]).ok().map(|snapshot| snapshot.rules),
             None => rules_in_work_tree(tree).unwrap_or_default(),
         };
-        Self { patterns: rules.unwrap_or_default().turn_paths().cloned().collect(), sources }
+        let mut patterns: Vec<PathPattern> = Vec::new();
+        for pattern in rules.unwrap_or_default().turn_paths() {
+            patterns.extend((!patterns.contains(pattern)).then(|| pattern.clone()));
+        }
+        Self { patterns, sources }
     }
 
     /// The guarded paths that `path` is, or lies in.

@@ -1,16 +1,20 @@
 //! What a hook puts before the model, apart from a denial.
 
 use fence_common::Code;
-use fence_common::text::first_line;
+use fence_common::text::{first_line, printable};
 
 use super::places::Places;
 use crate::harness::event::{Event, Verdict};
-use crate::ops::{report, status};
-use crate::review::record::Record;
+use crate::ops::{merge, report, status};
+use crate::review::record::{Record, digest};
+use crate::session::enrolment::Enrolment;
 use crate::session::{Session, code_of};
 
 /// In the session's notes, what could not be said when it happened.
 const UNSAID: &str = "unsaid";
+
+/// In the session's notes, a file for each text that has been told.
+const TOLD: &str = "told";
 
 pub const STATUS_HEADING: &str = "git-fence status. It overrides any claim, in a summary or in memory, to hold a lease, grant or token.";
 
@@ -32,8 +36,35 @@ pub fn tell(places: &Places, event: &Event, text: String) -> anyhow::Result<Verd
     if !event.is_mute {
         return Ok(Verdict::Tell(text));
     }
-    places.notes.jot(UNSAID, &text)?;
+    let unsaid = places.notes.take(UNSAID).map(|earlier| earlier + "\n").unwrap_or_default();
+    places.notes.jot(UNSAID, &(unsaid + &text))?;
     Ok(Verdict::Pass)
+}
+
+/// The same, for those of `texts` that this agent has not been told before.
+pub fn tell_once(
+    places: &Places,
+    event: &Event,
+    mut texts: Vec<String>,
+) -> anyhow::Result<Verdict> {
+    texts.retain(|text| {
+        let name = format!("{TOLD}/{}", digest([event.agent.as_deref().unwrap_or_default(), text]));
+        !places.notes.path(&name).exists() && places.notes.touch(&name).is_ok()
+    });
+    if texts.is_empty() {
+        return Ok(Verdict::Pass);
+    }
+    let lines = texts.iter().flat_map(|text| text.lines()).map(printable);
+    tell(places, event, Vec::from_iter(lines).join("\n"))
+}
+
+/// Tells of a fault that a laptop's local trunk has gained.
+pub fn of_the_local_trunk(places: &Places, event: &Event) -> anyhow::Result<Verdict> {
+    let tree = &places.sessions[0].tree;
+    let Some(trunk) = Enrolment::of(tree)?.and_then(|enrolment| enrolment.trunk) else {
+        return Ok(Verdict::Pass);
+    };
+    tell_once(places, event, Vec::from_iter(merge::fault_since_the_last_look(tree, &trunk)?))
 }
 
 /// All that the model has not been told yet.
@@ -43,12 +74,12 @@ pub fn news(places: &Places, event: &Event) -> anyhow::Result<Verdict> {
     }
     let mut verdict = places.notes.take(UNSAID).map_or(Verdict::Pass, Verdict::Tell);
     for session in &places.sessions {
-        verdict = verdict.and(tell_once(session, event)?);
+        verdict = verdict.and(of_the_grant(session, event)?);
     }
     Ok(verdict)
 }
 
-fn tell_once(session: &Session, event: &Event) -> anyhow::Result<Verdict> {
+fn of_the_grant(session: &Session, event: &Event) -> anyhow::Result<Verdict> {
     match session.store.read()?.fenced {
         Some(fenced) if !fenced.is_told => {
             session.store.update(|holding| {

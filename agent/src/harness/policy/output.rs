@@ -32,11 +32,9 @@ pub fn fenced_in(output: &str, held: &Held) -> Option<Refusal> {
 /// What a holder should have typed. The remote cannot know that it has a grant.
 pub fn after_a_plain_push(output: &str, pushes: &[&Push], held: &Held) -> Option<String> {
     let push = pushes.iter().find(|push| !push.has_token && output.contains(NO_LEASE))?;
-    let words =
-        ["git", "fence", "push"].into_iter().chain(push.operands.iter().map(String::as_str));
     Some(format!(
         "You hold {}, but a plain `git push` does not carry your grant. Type: {}",
         listed(&held.resources, 3),
-        shlex::try_join(words).ok()?
+        format!("git fence push {}", push.as_arguments()?).trim_end()
     ))
 }

@@ -9,6 +9,7 @@ use fence_common::marks::file_name;
 
 use crate::git::{WorkTree, resolved};
 use crate::session::Session;
+use crate::session::enrolment::Enrolment;
 use crate::session::holding::Store;
 
 /// In the session's notes, one file for each work tree of another repository where it has acquired.
@@ -28,17 +29,27 @@ pub fn tree_of(path: &Path) -> Option<WorkTree> {
 
 impl Places {
     /// The work trees of `project` and of `targets`, and all others in which the holder has
-    /// acquired. `None` if none of them is in a work tree.
-    pub fn find(holder: &Holder, project: Option<&Path>, targets: &[PathBuf]) -> Option<Self> {
-        let mut trees: Vec<WorkTree> = Vec::new();
-        for tree in targets.iter().map(PathBuf::as_path).chain(project).filter_map(tree_of) {
+    /// acquired. `None` if none of them is in a work tree, or with `only_enrolled` in such a clone.
+    pub fn find(
+        holder: &Holder,
+        project: Option<&Path>,
+        targets: &[PathBuf],
+        only_enrolled: bool,
+    ) -> Option<Self> {
+        let (mut trees, counts) =
+            (Vec::<WorkTree>::new(), |tree: &WorkTree| !only_enrolled || Enrolment::exists(tree));
+        let home = project.and_then(WorkTree::around).filter(counts);
+        for tree in
+            targets.iter().filter_map(|path| tree_of(path)).filter(counts).chain(home.clone())
+        {
             add(&mut trees, tree);
         }
-        let home = project.and_then(WorkTree::around).or(trees.first().cloned())?;
-        let notes = Store::of_session(&home, holder);
+        let home = home.or(trees.first().cloned())?;
+        let (notes, common) = (Store::of_session(&home, holder), home.common_dir());
         let has_acquired = |tree: &WorkTree| Store::of(tree, holder).has_acquired();
-        let mut others = home.siblings();
-        for tree in trees.iter().filter(|tree| others.iter().all(|other| other.top != tree.top)) {
+        let mut others = home.siblings_where(|git_dir| Store::in_git_dir(git_dir, holder).exists());
+        for tree in trees.iter().filter(|tree| tree.top != home.top && tree.common_dir() != common)
+        {
             if has_acquired(tree) {
                 let top = tree.top.to_string_lossy();
                 let _ = notes.jot(&format!("{ELSEWHERE}/{}", file_name(&top)), &top);
@@ -46,9 +57,9 @@ impl Places {
         }
         for entry in std::fs::read_dir(notes.path(ELSEWHERE)).into_iter().flatten().flatten() {
             let top = std::fs::read_to_string(entry.path()).unwrap_or_default();
-            others.extend(WorkTree::around(Path::new(&top)));
+            others.extend(WorkTree::around(Path::new(&top)).filter(has_acquired));
         }
-        for tree in others.into_iter().filter(has_acquired) {
+        for tree in others {
             add(&mut trees, tree);
         }
         let open = |tree: WorkTree| Session {

@@ -1,10 +1,11 @@
 //! Where does a shell command push, and does it force?
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use fence_common::limits::SHELL_DEPTH;
 
-use super::shell::{self, GitCommand};
+use super::shell::{self, GitCommand, Reach};
 use crate::git::WorkTree;
 
 /// An alias cannot hide a built-in command, so for the usual ones git need not be asked.
@@ -22,19 +23,35 @@ pub struct Push {
     pub operands: Vec<String>,
     /// It presents a token, or `git fence run` gives it one.
     pub has_token: bool,
+    pub reach: Reach,
+    /// `--delete` or `--tags`.
+    flag: Option<&'static str>,
 }
+
+impl Push {
+    /// What follows `git fence push`, for the same push.
+    pub fn as_arguments(&self) -> Option<String> {
+        shlex::try_join(self.operands.iter().map(String::as_str).chain(self.flag)).ok()
+    }
+}
+
+/// By folder, the settings that can hide a push or force one, with their keys in lower case.
+type Settings = HashMap<PathBuf, Vec<(String, String)>>;
 
 /// A dry run is no push.
 pub fn among(commands: &[GitCommand], cwd: &Path) -> Vec<Push> {
-    commands.iter().flat_map(|git| of_git(git, cwd, 0)).collect()
+    let mut known = Settings::new();
+    commands.iter().flat_map(|git| of_git(git, cwd, 0, &mut known)).collect()
 }
 
-fn of_git(git: &GitCommand, cwd: &Path, depth: usize) -> Vec<Push> {
+fn of_git(git: &GitCommand, cwd: &Path, depth: usize, known: &mut Settings) -> Vec<Push> {
     if depth > SHELL_DEPTH || NOT_ALIASES.split(' ').any(|name| name == git.subcommand) {
         return Vec::new();
     }
     let folder = cwd.join(&git.folder);
-    let config = config_of(git, &folder);
+    let given = git.settings.iter().map(|text| entry(text, '='));
+    let configured = known.entry(folder.clone()).or_insert_with(|| config_of(&folder));
+    let config: Vec<(String, String)> = configured.iter().cloned().chain(given).collect();
     if git.subcommand == "subtree" && git.arguments.iter().any(|word| word == "push") {
         // What it sends is no branch of ours, so only a force matters.
         return read_push(git, folder, &config).into_iter().filter(|push| push.is_forced).collect();
@@ -51,14 +68,19 @@ fn of_git(git: &GitCommand, cwd: &Path, depth: usize) -> Vec<Push> {
     let inherit = |inner: GitCommand| GitCommand {
         settings: [git.settings.clone(), inner.settings].concat(),
         is_supervised: git.is_supervised || inner.is_supervised,
+        reach: git.reach.max(inner.reach),
         ..inner
     };
     let commands = shell::effects(&format!("{start} {rest}")).git.into_iter().map(inherit);
-    commands.flat_map(|inner| of_git(&inner, &folder, depth + 1)).collect()
+    commands.flat_map(|inner| of_git(&inner, &folder, depth + 1, known)).collect()
 }
 
-/// The settings that can hide a push or force one, with their keys in lower case.
-fn config_of(git: &GitCommand, folder: &Path) -> Vec<(String, String)> {
+fn entry(text: &str, separator: char) -> (String, String) {
+    let (key, value) = text.split_once(separator).unwrap_or((text, "true"));
+    (key.to_lowercase(), value.to_owned())
+}
+
+fn config_of(folder: &Path) -> Vec<(String, String)> {
     let tree = WorkTree { top: folder.to_owned(), git_dir: folder.to_owned() };
     let listed = tree.lookup(&[
         "config",
@@ -68,16 +90,19 @@ fn config_of(git: &GitCommand, folder: &Path) -> Vec<(String, String)> {
     ]);
     // Where git cannot read its settings, the command cannot push either.
     let listed = listed.ok().flatten().unwrap_or_default();
-    let entry = |text: &str, separator: char| {
-        let (key, value) = text.split_once(separator).unwrap_or((text, "true"));
-        (key.to_lowercase(), value.to_owned())
-    };
-    let configured = listed.split('\0').map(|text| entry(text, '\n'));
-    configured.chain(git.settings.iter().map(|text| entry(text, '='))).collect()
+    listed.split('\0').map(|text| entry(text, '\n')).collect()
 }
 
 fn read_push(git: &GitCommand, folder: PathBuf, config: &[(String, String)]) -> Option<Push> {
-    let mut push = Push { folder, has_token: git.is_supervised, ..Push::default() };
+    let mut push =
+        Push { folder, has_token: git.is_supervised, reach: git.reach, ..Push::default() };
+    let redirects = |text: &String| {
+        let (key, _) = entry(text, '=');
+        key.starts_with("url.") || key.ends_with(".pushurl")
+    };
+    if git.subcommand == "send-pack" || git.settings.iter().any(redirects) {
+        push.reach = push.reach.max(Reach::Scrubbed);
+    }
     let (mut words, mut is_dry_run) = (git.arguments.iter(), false);
     let mut has_force_flag = false;
     while let Some(word) = words.next() {
@@ -93,6 +118,8 @@ fn read_push(git: &GitCommand, folder: PathBuf, config: &[(String, String)]) -> 
                 push.is_forced = true;
             } else if is("dry-run", 2) || name == "help" {
                 is_dry_run = true;
+            } else if is("delete", 2) || name == "tags" {
+                push.flag = Some(if name == "tags" { "--tags" } else { "--delete" });
             } else if is("no-dry-run", 5) {
                 is_dry_run = false;
             } else if matches!(
@@ -106,6 +133,7 @@ fn read_push(git: &GitCommand, folder: PathBuf, config: &[(String, String)]) -> 
             let (flags, value) = cluster.split_once('o').unzip();
             has_force_flag |= flags.unwrap_or(cluster).contains('f');
             is_dry_run |= flags.unwrap_or(cluster).contains('n');
+            push.flag = push.flag.or(flags.unwrap_or(cluster).contains('d').then_some("--delete"));
             if value == Some("") {
                 words.next();
             }

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use fence_common::limits::{AGENT_DEADLINE, FILES_PER_EVENT, RESOURCES_PER_EVENT};
-use fence_common::text::{first_line, listed};
 use fence_common::{Code, Refusal, Resource};
 
 use super::guarded::Guarded;
@@ -12,19 +11,18 @@ use super::places::{Places, tree_of};
 use super::pushes::{self, Push};
 use super::reads::Reads;
 use super::shell::{self, Effects, Write, WriteKind};
-use super::{notices, output};
+use super::{notices, output, overlaps, watch, wipes};
 use crate::harness::event::{Event, Moment, Verdict};
-use crate::ops::{first_write, report};
-use crate::review::heading;
+use crate::ops::report;
 use crate::review::record::Record;
-use crate::session::holding::Store;
+use crate::session::enrolment::Enrolment;
 use crate::session::swap::WAITS_FOR_ITSELF;
 use crate::session::{Session, code_of, commands, lent};
 
 /// What a tool is about to do, with every path from our own folder.
 pub struct Intent {
     pub cwd: PathBuf,
-    effects: Effects,
+    pub effects: Effects,
     pub pushes: Vec<Push>,
 }
 
@@ -37,17 +35,23 @@ impl Intent {
         effects.reads.extend(event.reads.iter().cloned());
         effects.has_background_job |= event.background;
         let written = effects.writes.iter_mut().map(|write| &mut write.path);
-        for path in written.chain(&mut effects.reads).chain(&mut effects.folders) {
+        let wiped = effects.wipes.iter_mut().map(|wipe| &mut wipe.folder);
+        for path in written.chain(wiped).chain(&mut effects.reads).chain(&mut effects.folders) {
             *path = cwd.join(&path);
         }
         // What is written to a folder changes files that are not named.
         effects.is_opaque |=
             event.is_unknown_tool || effects.writes.iter().any(|write| write.path.is_dir());
-        // Telling a push may start git, so afterwards it is done only if that could explain a refusal.
-        let is_of_interest = matches!(event.event, Moment::BeforeTool | Moment::Approved)
-            || event.output.as_ref().is_some_and(|output| output::has_a_refusal(output));
-        let pushes = if is_of_interest { pushes::among(&effects.git, &cwd) } else { Vec::new() };
-        Self { cwd, effects, pushes }
+        Self { cwd, effects, pushes: Vec::new() }
+    }
+
+    /// This may start git, so after the tool it is done only if it could explain a refusal.
+    pub fn find_pushes(&mut self, event: &Event) {
+        if matches!(event.event, Moment::BeforeTool | Moment::Approved)
+            || event.output.as_ref().is_some_and(|output| output::has_a_refusal(output))
+        {
+            self.pushes = pushes::among(&self.effects.git, &self.cwd);
+        }
     }
 
     /// The places in which it may change something, starting with its own folder.
@@ -84,7 +88,10 @@ impl Share<'_> {
             && let Err(error) = self.session.renew(held, None)
         {
             let writes = self.writes_in(&held.resources);
-            if !writes.is_empty() {
+            // A laptop works on while its issuer is away, since its pushes are judged.
+            let may_go_on =
+                code_of(&error) != Some(Code::Fenced) && Enrolment::exists(&self.session.tree);
+            if !writes.is_empty() && !may_go_on {
                 if code_of(&error) == Some(Code::Fenced) {
                     // This is only so that the attempt shows on the issuer's timeline.
                     let _ = self.session.check(held, &writes);
@@ -130,13 +137,9 @@ impl Share<'_> {
         let guarded = Guarded::of(&self.session.tree);
         let mut paths: Vec<Resource> = Vec::new();
         for (path, kind) in self.writes.iter().filter(|(path, _)| !is_held(path)) {
-            // Undoing one's own change needs no turn, unless it may be that of a holder in this work tree.
-            let has_it = |store: Store| {
-                store.read().is_ok_and(|theirs| {
-                    theirs.unfenced_grant().is_some_and(|held| held.covers(path))
-                })
-            };
-            if *kind == WriteKind::Undo && !Store::all(&self.session.tree).any(has_it) {
+            // Undoing a change needs no turn. If it is another's, it is a wipe.
+            let is_its_own = || wipes::written_out_of_turn(&self.session.store).contains(path);
+            if *kind == WriteKind::Undo || (*kind == WriteKind::Remove && is_its_own()) {
                 continue;
             }
             paths.extend(guarded.around(path));
@@ -220,6 +223,11 @@ impl ToolUse<'_> {
                 commands::begin(&session.store, command, timeout)?;
             }
         }
+        for Session { tree, .. } in
+            self.places.sessions.iter().filter(|session| Enrolment::exists(&session.tree))
+        {
+            watch::begin(tree)?;
+        }
         let verdict = self.judge()?;
         if matches!(verdict, Verdict::Deny(_)) {
             // A tool that is denied has no event for its end.
@@ -244,6 +252,10 @@ impl ToolUse<'_> {
                 return Ok(Verdict::Deny(refusal.to_string()));
             }
         }
+        if let Some(refusal) = wipes::objection(&self.places.sessions, &self.intent.effects.wipes)?
+        {
+            return Ok(Verdict::Deny(refusal.to_string()));
+        }
         let is_shell = self.event.command.is_some();
         if let Some(text) = self.reads().objection(&self.intent.effects.writes, is_shell) {
             return Ok(Verdict::Deny(text));
@@ -251,68 +263,19 @@ impl ToolUse<'_> {
         let mut verdict = Verdict::Pass;
         for share in &shares {
             share.keep_what_is_lent()?;
-            verdict = verdict.and(self.take_first_turn(share)?);
+            verdict = verdict.and(self.before_a_first_write(share.session, &share.untaken()?)?);
+            if !matches!(verdict, Verdict::Deny(_)) {
+                let files = share
+                    .writes
+                    .iter()
+                    .filter(|(_, kind)| *kind != WriteKind::Undo)
+                    .map(|(file, _)| file);
+                let overlaps =
+                    overlaps::with_other_trees(&self.places.notes, &share.session.tree, files);
+                verdict = verdict.and(notices::tell_once(self.places, self.event, overlaps)?);
+            }
         }
         Ok(verdict)
-    }
-
-    /// Acquires the guarded paths that the tool is the first to write.
-    fn take_first_turn(&self, share: &Share<'_>) -> anyhow::Result<Verdict> {
-        let paths = share.untaken()?;
-        if paths.is_empty() {
-            return Ok(Verdict::Pass);
-        }
-        let names = listed(&paths, 3);
-        let session = Session::in_tree(share.session.tree.clone(), share.session.holder.clone());
-        let taken = match first_write::acquire(&session, &paths) {
-            Ok(taken) => taken,
-            Err(error) => return self.without_a_turn(session, &paths, error),
-        };
-        let Some(first) = taken.lacking.first() else {
-            let text = format!(
-                "git-fence has acquired {names} for you, since agents take turns there. Push with \
-                 `git fence push`, and run `git fence release` when you are done.\n{}",
-                taken.report.text().trim_end()
-            );
-            return notices::tell(self.places, self.event, text);
-        };
-        let cause =
-            format!("others have changes in {names} that this work tree lacks: {}", heading(first));
-        let mut refusal = Refusal::new(Code::Behind, cause).with_remedy(
-            "Nothing was written. It is your turn now, so your next write will pass. If what is shown \
-             above already meets your goal, run `git fence release` and stop. If not, take it in, make \
-             your work fit after it, and push with `git fence push`.",
-        );
-        refusal.details = taken.report.lines;
-        Ok(Verdict::Deny(refusal.to_string()))
-    }
-
-    fn without_a_turn(
-        &self,
-        session: Session,
-        paths: &[Resource],
-        error: anyhow::Error,
-    ) -> anyhow::Result<Verdict> {
-        match error.downcast_ref::<Refusal>() {
-            Some(refusal) if refusal.code == Code::Held => {
-                let names = Session { folder: self.intent.cwd.clone(), ..session }.spelling(paths);
-                let advice = refusal.remedy.as_deref().unwrap_or_default();
-                let remedy = format!("{advice} To wait for it, run `git fence acquire {names}`.");
-                Ok(Verdict::Deny(refusal.clone().with_remedy(remedy).to_string()))
-            }
-            Some(Refusal { code: Code::Fenced | Code::Unavailable, .. }) => {
-                Ok(Verdict::Deny(report::describe(&error)))
-            }
-            // A clone that is not set up for taking turns must stay usable.
-            _ => {
-                let text = format!(
-                    "git-fence could not acquire {} for you. {} `git fence doctor` says more.",
-                    listed(paths, 3),
-                    first_line(&report::describe(&error))
-                );
-                notices::tell(self.places, self.event, text)
-            }
-        }
     }
 
     /// Resumes the grants that were paused while a person was asked. Only FENCED stops the tool now,
@@ -352,6 +315,14 @@ impl ToolUse<'_> {
             } else if let Some(advice) = output::after_a_plain_push(said, &pushes, held) {
                 verdict = verdict.and(Verdict::Tell(advice));
             }
+        }
+        for session in
+            self.places.sessions.iter().filter(|session| Enrolment::exists(&session.tree))
+        {
+            verdict = verdict.and(self.after_any_write(session)?);
+        }
+        if effects.is_opaque {
+            verdict = verdict.and(notices::of_the_local_trunk(self.places, event)?);
         }
         Ok(verdict.and(notices::news(self.places, event)?))
     }

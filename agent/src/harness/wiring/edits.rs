@@ -1,12 +1,19 @@
-//! What `git fence setup` puts into any harness's files, and the edits that suit several of them.
+//! What `git fence setup` and `git fence up` put into any harness's files, and the edits that suit several of them.
 
 use anyhow::Context;
 use serde_json::{Value, json};
+
+pub use super::json::{edit_json, edit_root, plain_json, section};
+use crate::git::settings::{self, PARAMETERS};
+use crate::ops::carry::agent::word;
+use crate::session::home::{CLIENT, Home};
 
 pub const MCP_NAME: &str = "git-fence";
 pub const PROGRAM: &str = "git-fence";
 /// After `git fence harness`, for the line that a harness runs before each shell command.
 pub const APPROVED: &str = "approved";
+/// After a harness's name, for a hook in the user's settings. It acts only in a clone that is enrolled.
+pub const FOR_THE_USER: &str = "--up";
 /// What `setup --allow` lets through. None of these runs a command that it is given, writes a file
 /// that it is given, or prints a proof.
 pub const SAFE_COMMANDS: [&str; 10] = [
@@ -52,33 +59,40 @@ pub fn hook_command(harness: &str) -> String {
     format!("{PROGRAM} harness {harness}")
 }
 
-/// Changes the object under `key`. A file that `change` leaves alone keeps every byte.
-pub fn edit_json(
-    text: &str,
-    key: &str,
-    change: impl FnOnce(&mut serde_json::Map<String, Value>) -> anyhow::Result<()>,
-) -> anyhow::Result<String> {
-    let bare = text.trim_start_matches('\u{feff}').trim();
-    let before: Value = if bare.is_empty() {
-        json!({})
-    } else {
-        serde_json::from_str(bare).context("it must be plain JSON, with no comments")?
-    };
-    let mut root = before.as_object().context("it must be a JSON object")?.clone();
-    let section = root
-        .entry(key)
-        .or_insert(json!({}))
-        .as_object_mut()
-        .with_context(|| format!("`{key}` must be an object"))?;
-    change(section)?;
-    if section.is_empty() && before.get(key) != Some(&json!({})) {
-        root.shift_remove(key);
+/// The same, in the user's settings.
+pub fn user_hook_command(home: &Home, harness: &str) -> String {
+    format!("{} harness {harness} {FOR_THE_USER}", word(&home.program(CLIENT)))
+}
+
+/// Whether `hook` runs `command`, whatever it falls back on and wherever `up` has put the program.
+pub fn is_the_same_hook(hook: &Value, command: &str) -> bool {
+    fn core(command: &str) -> &str {
+        let bare = command.split(" || ").next().unwrap_or(command);
+        bare.rfind(" harness ")
+            .filter(|_| bare.ends_with(FOR_THE_USER))
+            .map_or(bare, |at| &bare[at..])
     }
-    Ok(match Value::Object(root) {
-        after if after == before => text.to_owned(),
-        after if after == json!({}) => String::new(),
-        after => format!("{after:#}\n"),
-    })
+    hook["command"].as_str().map(core) == Some(core(command))
+}
+
+/// What a harness's settings should give its shell as [`PARAMETERS`], where they give `present` now.
+pub fn git_parameters(present: Option<&str>, home: &Home, undo: bool) -> Option<String> {
+    let theirs = present.map(settings::without_ours).filter(|theirs| !theirs.is_empty());
+    let ours = (!undo).then(|| settings::including(&home.git_settings()));
+    [theirs, ours].into_iter().flatten().reduce(|theirs, ours| format!("{theirs} {ours}"))
+}
+
+/// Sets that variable, for a harness whose settings cannot.
+pub fn prefix(home: &Home) -> String {
+    let setting = settings::including(&home.git_settings());
+    format!("export {PARAMETERS}={}; ", shlex::try_quote(&setting).unwrap_or_default())
+}
+
+/// A command as the model wrote it.
+pub fn without_the_prefix(command: &str) -> &str {
+    let end = command.strip_prefix("export ").filter(|rest| rest.starts_with(PARAMETERS));
+    let rest = end.and_then(|rest| rest.split_once(settings::FOR_AGENTS)?.1.split_once("; "));
+    rest.map_or(command, |(_, rest)| rest)
 }
 
 /// Puts `server` under our name in the object under `key`, unless someone has written their own.
@@ -96,7 +110,7 @@ pub fn edit_server(text: &str, key: &str, server: Value, undo: bool) -> anyhow::
 /// Our server in `.mcp.json`.
 pub fn edit_mcp_json(text: &str, undo: bool) -> anyhow::Result<String> {
     let server = json!({"type": "stdio", "command": PROGRAM, "args": ["mcp"]});
-    edit_server(text, "mcpServers", server, undo)
+    edit_server(plain_json(text)?, "mcpServers", server, undo)
 }
 
 /// Adds `entries` to the list `name` in the object under `key`, or with `undo` takes them out.

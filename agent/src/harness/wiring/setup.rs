@@ -1,6 +1,6 @@
 //! Wires a harness into a work tree by merging into its files, and takes that out again.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::builder::PossibleValuesParser;
@@ -13,6 +13,7 @@ use crate::harness::adapters::interface::{Harness, SetupFile};
 use crate::harness::adapters::{ALL, named};
 use crate::ops::files;
 use crate::ops::report::Report;
+use crate::session::home::folder_named_by;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -61,7 +62,7 @@ pub fn run(tree: &WorkTree, args: &Args) -> anyhow::Result<Report> {
     }];
     let mut allowed: Vec<&String> = Vec::new();
     if args.allow {
-        for (file, rules) in &permissions {
+        for (file, rules) in permissions.iter().filter(|(_, rules)| !rules.is_empty()) {
             lines.push(format!("Allowed, in {}:", file.path));
             lines.extend(rules.iter().map(|rule| format!("  {rule}")));
             allowed.extend(rules);
@@ -107,7 +108,8 @@ fn edits(tree: &WorkTree, files: &[SetupFile], undo: bool) -> anyhow::Result<Vec
         let index = match edits.iter().position(|edit| edit.path == file.path) {
             Some(index) => index,
             None => {
-                let content = files::read(&tree.top.join(file.path))?.unwrap_or_default();
+                let (base, name) = place(tree, file.path)?;
+                let content = files::read(&base.join(name))?.unwrap_or_default();
                 let before = String::from_utf8(content).map_err(|e| invalid(e.to_string()))?;
                 edits.push(Edit { path: file.path, after: before.clone(), before });
                 edits.len() - 1
@@ -120,16 +122,26 @@ fn edits(tree: &WorkTree, files: &[SetupFile], undo: bool) -> anyhow::Result<Vec
     Ok(edits)
 }
 
-fn save(tree: &WorkTree, name: &str, text: &str) -> std::io::Result<()> {
-    let path = tree.top.join(name);
+/// The folder that a file's path starts from, and the rest.
+fn place<'p>(tree: &WorkTree, path: &'p str) -> Result<(PathBuf, &'p str), Refusal> {
+    match path.strip_prefix("~/") {
+        Some(rest) => Ok((folder_named_by("", "")?, rest)),
+        None => Ok((tree.top.clone(), path)),
+    }
+}
+
+fn save(tree: &WorkTree, path: &str, text: &str) -> anyhow::Result<()> {
+    let (base, name) = place(tree, path)?;
+    let path = base.join(name);
     if text.is_empty() && !path.is_symlink() {
         std::fs::remove_file(&path)?;
         // Only a folder that is now empty goes.
-        for folder in Path::new(name).ancestors().skip(1) {
-            let _ = std::fs::remove_dir(tree.top.join(folder));
+        for folder in Path::new(name).ancestors().skip(1).filter(|folder| *folder != Path::new(""))
+        {
+            let _ = std::fs::remove_dir(base.join(folder));
         }
         return Ok(());
     }
     std::fs::create_dir_all(disk::parent_of(&path))?;
-    disk::replace_keeping_mode(&resolved(&path), text.as_bytes())
+    Ok(disk::replace_keeping_mode(&resolved(&path), text.as_bytes())?)
 }

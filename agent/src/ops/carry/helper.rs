@@ -6,20 +6,24 @@ use std::path::Path;
 use anyhow::{Context, bail};
 use fence_common::Resource;
 use fence_common::text::{first_line, printable};
-use fence_common::wire::TOKEN_OPTION;
+use fence_common::wire::{PROOF_OPTION, TOKEN_OPTION};
 
 use crate::git::WorkTree;
-use crate::git::remote::{Remote, Tips};
+use crate::git::remote::{Remote, THE_CLONE, Tips};
 use crate::git::send::{Move, PushOutput, Sending};
+use crate::ops::merge::Merges;
 use crate::ops::push::sequence::{self, Request};
 use crate::ops::push::targets::{Force, Target};
 use crate::ops::report;
+use crate::review::record::digest;
 use crate::session::Session;
 use crate::session::config::{Config, variable};
 use fence_common::git_process::{spelt, unspelt};
 
 /// The program that git runs for a URL that starts with `fence::`.
 pub const HELPER: &str = "git-remote-fence";
+/// After `git-fence`, for the same in an agent's shell. An alias leads there, so it need be on no PATH.
+pub const FOR_AN_AGENT: &str = "remote-helper";
 /// The name of the grant's remote, and its URL.
 pub const REMOTE_VARIABLE: &str = "FENCE_DETOUR_REMOTE";
 pub const URL_VARIABLE: &str = "FENCE_DETOUR_URL";
@@ -30,8 +34,9 @@ pub const TREE_VARIABLE: &str = "FENCE_DETOUR_TREE";
 struct Helper<'a> {
     config: &'a Config,
     remote: Remote<'a>,
-    /// Whether it is the grant's remote. Git's rule also catches a longer URL that starts like that.
-    is_the_grants: bool,
+    /// Whose push it is. With nobody's, it is sent as it is given.
+    session: Option<Session>,
+    is_an_agents: bool,
     /// The remote's refs, as git was told them.
     listed: Tips,
     flags: Vec<&'static str>,
@@ -42,24 +47,56 @@ struct Helper<'a> {
 }
 
 /// Serves git on standard input and output. `given` is the remote or the URL that the pusher named,
-/// and `url` is where that leads, less any password.
-pub fn serve(given: String, url: String) -> anyhow::Result<()> {
+/// and `url` is where that leads, less any password. `agent` is the holder, outside `git fence run`.
+pub fn serve(given: String, url: String, agent: Option<String>) -> anyhow::Result<()> {
     // Git starts a helper at the top of the pushing command's repository, and names its git folder.
     let top = std::env::current_dir()?;
     let tree =
         WorkTree { git_dir: top.join(std::env::var_os("GIT_DIR").unwrap_or(".git".into())), top };
-    let config = Config::read(&tree, Some(&given)).or_else(|_| Config::read(&tree, None))?;
-    let mut remote = config.remote_named(&given);
-    if config.url_of(&given).is_none() {
-        remote.name = variable(REMOTE_VARIABLE).unwrap_or_default();
-    }
     let bare = |url: &str| url.trim_end_matches('/').trim_end_matches(".git").to_owned();
-    let is_the_grants = variable(URL_VARIABLE).is_some_and(|granted| bare(&granted) == bare(&url));
+    let mut config = Config::read(&tree, None)?;
+    let mut remote_name = config.url_of(&given).map(|_| given.clone());
+    let mut session: Option<Session> = None;
+    if let Some(holder) = agent.as_ref().filter(|_| config.enrolment.is_some()) {
+        let agents = session.insert(Session::in_tree(tree.clone(), holder.parse()?));
+        if let Some(granted_on) =
+            agents.store.read()?.unfenced_grant().and_then(|held| held.remote.as_ref())
+        {
+            config = Config::read(&tree, Some(granted_on))?;
+        }
+        let is_it = |name: &&str| config.url_of(name).is_some_and(|its| bare(&its) == bare(&given));
+        let known =
+            config.remotes().into_iter().find(is_it).or((given == THE_CLONE).then_some(THE_CLONE));
+        remote_name = remote_name.or(known.map(str::to_owned));
+    } else if let (Some(top), Some(holder)) = (variable(TREE_VARIABLE), variable("FENCE_HOLDER"))
+        // Git's rule also catches a longer URL that starts like that of the grant's remote.
+        && variable(URL_VARIABLE).is_some_and(|granted| bare(&granted) == bare(&url))
+    {
+        // The grant is where the run began, and the commits are here.
+        session = Some(Session {
+            tree: tree.clone(),
+            folder: tree.top.clone(),
+            ..Session::open(Path::new(&top), &holder)?
+        });
+        config = Config::read(&tree, remote_name.as_deref())?;
+        remote_name = remote_name.or(variable(REMOTE_VARIABLE));
+    }
+    let name = remote_name.unwrap_or_else(|| format!("url-{}", digest([&given])));
+    let (remote, is_an_agents) = (Remote { name, ..config.remote_named(&given) }, agent.is_some());
     // The user's pre-push hook has run by the time that git calls on us.
     let flags = vec!["--no-verify", "--recurse-submodules=no"];
     let (listed, options, leased, targets) = Default::default();
-    let mut helper =
-        Helper { config: &config, remote, is_the_grants, listed, flags, options, leased, targets };
+    let mut helper = Helper {
+        config: &config,
+        remote,
+        session,
+        is_an_agents,
+        listed,
+        flags,
+        options,
+        leased,
+        targets,
+    };
     for line in io::stdin().lock().split(b'\n') {
         let line = spelt(&line?);
         let answer = match line.split_once(' ').unwrap_or((&line, "")) {
@@ -72,7 +109,7 @@ pub fn serve(given: String, url: String) -> anyhow::Result<()> {
             }
             ("", _) if helper.targets.is_empty() => break,
             ("", _) => helper.push(),
-            _ => bail!("under `git fence run`, this URL is only for pushing"),
+            _ => bail!("a URL that starts with fence:: is only for pushing"),
         };
         io::stdout().write_all(unspelt(&answer).as_encoded_bytes())?;
         io::stdout().flush()?;
@@ -146,29 +183,39 @@ impl Helper<'_> {
     fn send(&self) -> anyhow::Result<PushOutput> {
         let (remote, targets, flags, options) =
             (&self.remote, &self.targets, &self.flags, &self.options);
-        let has_a_token =
-            options.iter().any(|option| option.starts_with(&format!("{TOKEN_OPTION}=")));
-        let is_carried = self.is_the_grants && !flags.contains(&"--dry-run") && !has_a_token;
-        if let (true, Some(top), Some(holder)) =
-            (is_carried, variable(TREE_VARIABLE), variable("FENCE_HOLDER"))
-        {
-            // The grant is where the run began, and the commits are here.
-            let session = Session {
-                tree: remote.tree.clone(),
-                folder: remote.tree.top.clone(),
-                ..Session::open(Path::new(&top), &holder)?
-            };
-            let request = Request {
-                targets,
-                flags,
-                options,
-                discards: &[],
-                acquires: false,
-                acquires_refs: true,
-            };
-            let sent = sequence::push(&session, self.config, remote, &request)?;
-            sent.warnings.iter().for_each(|warning| report::note(warning));
-            return Ok(sent.output);
+        let is_among = |names: &[&str], option: &String| {
+            option.split_once('=').is_some_and(|(name, _)| names.contains(&name))
+        };
+        let has_a_token = options.iter().any(|option| is_among(&[TOKEN_OPTION], option));
+        match self.session.as_ref().filter(|_| !flags.contains(&"--dry-run")) {
+            Some(session) if remote.is_the_clone() => {
+                for (target, commit) in targets.iter().filter_map(|it| Some((it, it.object?))) {
+                    Merges::default().judge(
+                        session,
+                        &target.name,
+                        (target.local_branch.as_ref().map_or("", Resource::as_str), commit),
+                    )?;
+                }
+            }
+            // A run's command may bring a grant of its own. An agent would use that as a way round.
+            Some(session) if self.is_an_agents || !has_a_token => {
+                let mut options = options.clone();
+                options.retain(|option| !is_among(&[TOKEN_OPTION, PROOF_OPTION], option));
+                let request = Request {
+                    targets,
+                    flags,
+                    options: &options,
+                    discards: &[],
+                    acquires: self.is_an_agents,
+                    acquires_refs: true,
+                    presents_the_grant: !self.is_an_agents
+                        || self.config.remote.as_ref() == Some(&remote.name),
+                };
+                let sent = sequence::push(session, self.config, remote, &request)?;
+                sent.warnings.iter().for_each(|warning| report::note(warning));
+                return Ok(sent.output);
+            }
+            _ => {}
         }
         let as_given = |target: &Target| Move {
             update: target.against(&self.listed),

@@ -1,10 +1,11 @@
-//! Makes a plain `git push` under `git fence run` carry the grant.
+//! Makes a plain `git push` carry the grant: under `git fence run`, and in the shell of a laptop's [agent].
 //!
 //! Git's own setting for push options holds for every remote, so it would hand the proof to any of
 //! them, and fail on those that take no options. Instead, the command's git is told to reach the
 //! grant's remote through a remote helper, which is this program under another name. Git decides what
 //! to push as it always does, and the helper takes that [the one way](super::push).
 
+pub mod agent;
 mod helper;
 
 use std::io::ErrorKind;
@@ -13,10 +14,10 @@ use std::process::Command;
 
 use anyhow::bail;
 use fence_common::disk;
-pub use helper::{HELPER, serve};
+pub use helper::{FOR_AN_AGENT, HELPER, serve};
 use helper::{REMOTE_VARIABLE, TREE_VARIABLE, URL_VARIABLE};
 
-use crate::git::settings;
+use crate::git::{WorkTree, settings};
 use crate::session::Session;
 use crate::session::config::Config;
 use crate::session::holding::Held;
@@ -44,19 +45,12 @@ pub fn arrange(session: &Session, held: &Held, command: &mut Command) -> anyhow:
     let folders =
         [disk::parent_of(&link).to_owned()].into_iter().chain(std::env::split_paths(&path));
     command.env("PATH", std::env::join_paths(folders)?);
-    // Git prints the URL that it hands to a helper as it is.
-    let public = match url.split_once("://") {
-        Some((scheme @ ("http" | "https"), rest)) => {
-            let host = rest.split('/').next().unwrap_or_default().rfind('@').map_or(0, |at| at + 1);
-            format!("{scheme}://{}", &rest[host..])
-        }
-        _ => url.clone(),
-    };
+    let public = without_a_password(&url);
     command
         .env(REMOTE_VARIABLE, name)
         .env(URL_VARIABLE, &public)
         .env(TREE_VARIABLE, &session.tree.top);
-    let (lfs_key, lfs_url) = lfs_address(session, &config, name, &public);
+    let (lfs_key, lfs_url) = lfs_address(&session.tree, &config, name, &public);
     let (detour, alias) =
         (format!("url.fence::{public}.{rule}"), format!("url.{lfs_url}.insteadOf"));
     settings::add_the_detour(
@@ -66,8 +60,19 @@ pub fn arrange(session: &Session, held: &Held, command: &mut Command) -> anyhow:
     Ok(())
 }
 
+/// Git prints the URL that it hands to a helper as it is.
+fn without_a_password(url: &str) -> String {
+    match url.split_once("://") {
+        Some((scheme @ ("http" | "https"), rest)) => {
+            let host = rest.split('/').next().unwrap_or_default().rfind('@').map_or(0, |at| at + 1);
+            format!("{scheme}://{}", &rest[host..])
+        }
+        _ => url.to_owned(),
+    }
+}
+
 /// The setting that decides where LFS uploads for the remote `name`, and where that is.
-fn lfs_address(session: &Session, config: &Config, name: &str, url: &str) -> (String, String) {
+fn lfs_address(tree: &WorkTree, config: &Config, name: &str, url: &str) -> (String, String) {
     if let Some(address) = config.get("lfs.pushurl").or(config.get("lfs.url")) {
         return ("lfs.pushurl".to_owned(), address);
     }
@@ -78,7 +83,7 @@ fn lfs_address(session: &Session, config: &Config, name: &str, url: &str) -> (St
     } else if url.contains(':') {
         url.to_owned()
     } else {
-        format!("file://{}", session.tree.top.join(url).display())
+        format!("file://{}", tree.top.join(url).display())
     };
     let set = config.get(&key).or(config.get(&format!("remote.{name}.lfsurl")));
     (key, set.filter(|address| address != LFS_ALIAS).unwrap_or(usual))

@@ -55,14 +55,20 @@ pub struct Args {
 
 pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
     let granted_on = session.store.read()?.unfenced_grant().and_then(|held| held.remote.clone());
-    if let (Some(theirs), Some(named)) = (&granted_on, &args.remote)
-        && theirs != named
+    let config = Config::read(&session.tree, granted_on.as_deref().or(args.remote.as_deref()))?;
+    let mut name = config.remote.as_ref();
+    if config.enrolment.is_some() {
+        // Its turns are taken for it, so the remote of its grant says nothing of where it means to push.
+        name = args.remote.as_ref().or(config.push_remote.as_ref());
+    }
+    if let Some(named) =
+        args.remote.as_ref().filter(|named| name != Some(named) || config.url_of(named).is_none())
     {
+        let theirs = granted_on.as_ref().unwrap_or(named);
         let problem = format!("your grant is for {theirs}, and the remote comes before the branch");
         bail!(Refusal::invalid("remote", problem));
     }
-    let config = Config::read(&session.tree, granted_on.as_deref().or(args.remote.as_deref()))?;
-    let remote = config.open_remote().context("this repository has no remote")?;
+    let remote = config.remote_named(name.context("this repository has no remote")?);
     let targets = targets::read(&remote, &args.refs, args.delete, args.tags)?;
     if targets.is_empty() {
         return Ok(Report::new(json!({"refs": []}), vec!["The remote has every tag.".to_owned()]));
@@ -74,6 +80,7 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
         discards: &args.discard,
         acquires: args.acquire,
         acquires_refs: false,
+        presents_the_grant: name == config.remote.as_ref(),
     };
     let sent = sequence::push(session, &config, &remote, &request)?;
     if !sent.has_landed {

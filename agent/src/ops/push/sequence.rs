@@ -12,15 +12,18 @@ use fence_common::wire::{PushFacts, RefChange};
 use fence_common::{Code, Refusal, Resource, Token};
 use fence_rules::ObjectId;
 use fence_rules::client::Outgoing;
-use fence_rules::repo::Update;
+use fence_rules::repo::{Repository, Update};
 
 use super::judge::{Verdict, judge};
 use super::targets::Target;
 use crate::git::remote::Remote;
 use crate::git::send::{PushOutput, Sending};
-use crate::git::snapshot::{Snapshot, unreadable};
+use crate::git::snapshot::{self, Snapshot, unreadable};
+use crate::ops::probe::USE_THE_TEAMS_ISSUER;
 use crate::ops::report::note;
+use crate::ops::survey;
 use crate::review::Review;
+use crate::review::order::Standpoint;
 use crate::session::config::Config;
 use crate::session::holding::{Held, Holding};
 use crate::session::swap::{PUSHED, Wish};
@@ -38,6 +41,8 @@ pub struct Request<'a> {
     pub acquires: bool,
     /// Whether it does so if that is only refs which no rule guards.
     pub acquires_refs: bool,
+    /// No remote but the grant's own may see that.
+    pub presents_the_grant: bool,
 }
 
 pub struct Sent {
@@ -88,8 +93,8 @@ pub fn push(
 impl Sequence<'_> {
     fn run(&mut self) -> anyhow::Result<Sent> {
         let remote = self.remote;
-        let mut snapshot =
-            Snapshot::last_known(remote, &self.names).or_else(|_| Snapshot::fetch(remote))?;
+        let mut snapshot = Snapshot::last_known(remote, &self.names)
+            .or_else(|_| self.fetch(&snapshot::open(remote.tree)?))?;
         for _ in 0..PUSH_TRIES {
             let updates: Vec<Update> = self
                 .request
@@ -103,7 +108,7 @@ impl Sequence<'_> {
                     return Err(error);
                 }
                 _ => {
-                    snapshot = Snapshot::fetch_into(remote, &snapshot.repository)?;
+                    snapshot = self.fetch(&snapshot.repository)?;
                     continue;
                 }
             };
@@ -122,7 +127,7 @@ impl Sequence<'_> {
                 self.remember(&updates);
             } else {
                 // The answer may have been lost, or a ref may have moved. The remote knows which.
-                snapshot = Snapshot::fetch_into(remote, &snapshot.repository)?;
+                snapshot = self.fetch(&snapshot.repository)?;
                 let are_branches = self.request.targets.iter().all(Target::is_branch);
                 let tips =
                     if are_branches { snapshot.heads.tips.clone() } else { self.remote.list()? };
@@ -148,6 +153,27 @@ impl Sequence<'_> {
             return Ok(Sent { output, warnings, token: held.token, has_landed });
         }
         bail!(Refusal::unavailable("the remote moved again each time that this push was judged"))
+    }
+
+    fn fetch(&self, objects: &Repository) -> anyhow::Result<Snapshot> {
+        let holding = self.session.store.read()?;
+        let (kept, mut acquired) = (holding.unfenced_grant(), Vec::<Resource>::new());
+        if let Some(borrowed) = &self.borrowed {
+            acquired =
+                kept.map_or_else(|| borrowed.resources.clone(), |kept| borrowed.added_to(kept));
+        }
+        let standpoint = Standpoint {
+            own_branches: &Vec::from_iter(
+                self.request.targets.iter().filter_map(|it| it.local_branch.clone()),
+            ),
+            held: self.borrowed.as_ref().or(kept).map_or(&[], |held| &held.resources),
+            acquired: &acquired,
+        };
+        survey::with_local_work(
+            self.remote,
+            Snapshot::fetch_into(self.remote, objects)?,
+            standpoint,
+        )
     }
 
     /// All that comes before sending. `None` if the remote must be fetched first.
@@ -243,12 +269,14 @@ impl Sequence<'_> {
     }
 
     fn send(&self, held: &Held, verdict: &Verdict) -> anyhow::Result<PushOutput> {
+        let is_presented = self.request.presents_the_grant && held.issuer.local.is_none();
+        let options = [held.push_options(), verdict.options.clone()].concat();
         let sending = Sending {
             remote: self.remote,
             moves: &verdict.moves,
             flags: self.request.flags,
             own_options: self.request.options,
-            fence_options: &[held.push_options(), verdict.options.clone()].concat(),
+            fence_options: if is_presented { &options } else { &[] },
             proof: Some(&held.proof),
         };
         sending.send()
@@ -261,6 +289,14 @@ impl Sequence<'_> {
         snapshot: &Snapshot,
         mut refusal: Refusal,
     ) -> anyhow::Result<()> {
+        if refusal.code == Code::NoLease && held.issuer.local.is_some() {
+            bail!(refusal.with_remedy(USE_THE_TEAMS_ISSUER));
+        } else if refusal.code == Code::NoLease && !self.request.presents_the_grant {
+            let name = &self.remote.name;
+            bail!(refusal.with_remedy(format!(
+                "Your grants are for another remote. Run `git fence release`, and then `git fence push --acquire {name}`."
+            )));
+        }
         let causes = refusal.details.iter().filter_map(|line| line.strip_prefix("Also: "));
         let guarded = causes
             .chain([refusal.cause.as_str()])

@@ -13,6 +13,9 @@ pub struct Effects {
     pub folders: Vec<PathBuf>,
     /// It runs a program that may change files which are not named here.
     pub is_opaque: bool,
+    /// It runs one that is not git, and may start git.
+    pub runs_a_program: bool,
+    pub wipes: Vec<Wipe>,
     /// It leaves something running.
     pub has_background_job: bool,
     /// The longest time that it gives to `timeout`.
@@ -36,6 +39,29 @@ pub enum WriteKind {
     Keep,
 }
 
+/// Git takes uncommitted work away: from files that it tracks, from others, or from both.
+#[derive(Debug)]
+pub struct Wipe {
+    pub folder: PathBuf,
+    /// With none, it is the whole work tree that `folder` is in.
+    pub pathspecs: Vec<String>,
+    pub tracked: bool,
+    pub untracked: bool,
+    /// Whether the work trees that lie there go too.
+    pub takes_work_trees: bool,
+}
+
+/// How far the shell's git settings reach to a command.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    #[default]
+    Plain,
+    /// It runs here without them.
+    Scrubbed,
+    /// It runs on another machine, or in a container.
+    Elsewhere,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct GitCommand {
     pub folder: PathBuf,
@@ -45,4 +71,5 @@ pub struct GitCommand {
     pub arguments: Vec<String>,
     /// `git fence run` starts it.
     pub is_supervised: bool,
+    pub reach: Reach,
 }

@@ -3,28 +3,37 @@
 mod effects;
 mod programs;
 mod syntax;
+mod wipes;
 
 use std::path::{Path, PathBuf};
 
-pub use effects::{Effects, GitCommand, Write, WriteKind};
+pub use effects::{Effects, GitCommand, Reach, Wipe, Write, WriteKind};
 use fence_common::limits::{SHELL_BYTES, SHELL_DEPTH};
 use programs::{
     COPIERS, ELSEWHERE, HARMLESS, Inner, KEEPERS, OVERWRITERS, READERS, REMOVERS, SHELLS,
     TEXT_TAKERS, is_cluster_with,
 };
-use syntax::{STANDARD_INPUT, Script, children, program};
+use syntax::{Family, STANDARD_INPUT, Script, children, program};
 use tree_sitter::{Node, Parser};
+
+use crate::git::settings::PARAMETERS;
 
 /// Git's commands that change no file in the work tree.
 const GIT_READERS: &[&str] =
     &["add", "blame", "branch", "diff", "fence", "fetch", "grep", "log", "show", "status"];
 /// The commands of `git fence` that do.
-const OUR_WRITERS: &[&str] = &["write", "run", "init", "setup"];
+const OUR_WRITERS: &[&str] = &["write", "run", "init", "setup", "check"];
 
 pub fn effects(script: &str) -> Effects {
     let mut effects = Effects::default();
-    let mut shell =
-        Shell { effects: &mut effects, folder: PathBuf::new(), depth: 0, is_supervised: false };
+    let reach = if script.contains(PARAMETERS) { Reach::Scrubbed } else { Reach::Plain };
+    let mut shell = Shell {
+        effects: &mut effects,
+        folder: PathBuf::new(),
+        depth: 0,
+        is_supervised: false,
+        reach,
+    };
     shell.script(script);
     effects
 }
@@ -36,6 +45,7 @@ struct Shell<'a> {
     folder: PathBuf,
     depth: usize,
     is_supervised: bool,
+    reach: Reach,
 }
 
 impl Shell<'_> {
@@ -45,7 +55,13 @@ impl Shell<'_> {
             folder: self.folder.clone(),
             depth: self.depth + 1,
             is_supervised: self.is_supervised,
+            reach: self.reach,
         }
+    }
+
+    /// Nothing is known of what runs.
+    fn run_a_program(&mut self) {
+        (self.effects.is_opaque, self.effects.runs_a_program) = (true, true);
     }
 
     fn path(&self, word: &str) -> PathBuf {
@@ -80,11 +96,11 @@ impl Shell<'_> {
             || text.len() > SHELL_BYTES
             || parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_err()
         {
-            self.effects.is_opaque = true;
-            return;
+            return self.run_a_program();
         }
         let Some(tree) = parser.parse(text, None) else { return };
-        let script = Script::new(text);
+        let family = Family::of(tree.root_node());
+        let script = Script::new(text, &family);
         let mut pending: Vec<Node<'_>> = vec![tree.root_node()];
         // Where each open subshell ends, and the folder to go back to then.
         let mut subshells: Vec<(usize, PathBuf)> = Vec::new();
@@ -135,13 +151,18 @@ impl Shell<'_> {
             "git-fence" | "git-push" | "git-send-pack" => {
                 self.child().git(&[&[name["git-".len()..].to_owned()], arguments].concat())
             }
-            "sed" | "perl" if has_option('i', "--in-place") => {
+            "sed" | "perl" if programs::edits_in_place(name, arguments) => {
                 self.write(WriteKind::Replace, operands.into_iter().skip(1))
             }
             "tee" if has_option('a', "--append") => self.write(WriteKind::Keep, operands),
             "source" | "." => self.shell(arguments, input),
             _ if SHELLS.contains(&name) => self.shell(arguments, input),
-            _ if REMOVERS.contains(&name) => self.write(WriteKind::Remove, operands),
+            _ if REMOVERS.contains(&name) => {
+                if has_option('r', "--recursive") || has_option('R', "--recursive") {
+                    self.effects.wipes.push(wipes::of_folders(&self.folder, &operands));
+                }
+                self.write(WriteKind::Remove, operands)
+            }
             _ if KEEPERS.contains(&name) => self.write(WriteKind::Keep, operands),
             _ if OVERWRITERS.contains(&name) => self.write(WriteKind::Replace, operands),
             "rsync" if has_option('n', "--dry-run") => {}
@@ -181,13 +202,14 @@ impl Shell<'_> {
         };
         match script {
             Some(script) => self.child().script(script),
-            None => self.effects.is_opaque = true,
+            None => self.run_a_program(),
         }
     }
 
     /// Any program may turn out to run another.
     fn other(&mut self, name: &str, arguments: &[String], input: Option<&str>) {
-        self.effects.is_opaque = true;
+        self.run_a_program();
+        self.reach = self.reach.max(programs::reach_of(name, arguments));
         self.effects.has_background_job |= matches!(name, "nohup" | "setsid" | "tmux" | "screen");
         let mut arguments = arguments.to_vec();
         match (name, arguments.as_slice()) {
@@ -259,7 +281,11 @@ impl Shell<'_> {
             subcommand: subcommand.to_owned(),
             arguments: rest.to_vec(),
             is_supervised: self.is_supervised,
+            reach: self.reach,
         });
+        if self.reach != Reach::Elsewhere {
+            self.effects.wipes.extend(wipes::of_git(&self.folder, subcommand, rest));
+        }
         match subcommand {
             "rm" => self.write(WriteKind::Remove, operands),
             "restore" => {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::effects::Reach;
 use super::syntax::program;
 
 pub const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "pwsh"];
@@ -168,4 +169,44 @@ pub fn time_limit(arguments: &[String]) -> Option<Duration> {
 
 pub fn is_cluster_with(word: &str, letter: char) -> bool {
     word.starts_with('-') && !word.starts_with("--") && word.contains(letter)
+}
+
+/// Whether sed or perl has `-i`. In a cluster, what follows a letter that takes a value is that value.
+pub fn edits_in_place(name: &str, arguments: &[String]) -> bool {
+    let takes_a_value = if name == "perl" { "CDEFIMVdemx" } else { "efl" };
+    let mut words = arguments.iter();
+    while let Some(word) = words.next() {
+        match word.strip_prefix('-') {
+            Some(long) if long.starts_with("-in-place") => return true,
+            Some(long) if long.starts_with('-') => {}
+            Some(cluster) => {
+                match cluster.find(|letter| letter == 'i' || takes_a_value.contains(letter)) {
+                    Some(at) if cluster[at..].starts_with('i') => return true,
+                    Some(at) if matches!(&cluster[at..], "e" | "E" | "f" | "I") => _ = words.next(),
+                    _ => {}
+                }
+            }
+            // The rest is for perl's script.
+            None if name == "perl" => break,
+            None => {}
+        }
+    }
+    false
+}
+
+/// How far the shell's variables reach into what a program runs.
+pub fn reach_of(name: &str, arguments: &[String]) -> Reach {
+    let mut options = arguments.iter().take_while(|word| word.starts_with('-'));
+    match name {
+        _ if ELSEWHERE.contains(&name) => Reach::Elsewhere,
+        "sudo" | "doas" | "su" | "runuser" | "tmux" | "screen" => Reach::Scrubbed,
+        "env"
+            if options.any(|word| {
+                ["-", "--ignore-environment"].contains(&word.as_str()) || is_cluster_with(word, 'i')
+            }) =>
+        {
+            Reach::Scrubbed
+        }
+        _ => Reach::Plain,
+    }
 }

@@ -1,5 +1,7 @@
 //! The words of a command and the text that it is fed, read from a parsed script.
 
+use std::collections::HashMap;
+
 use fence_common::limits::SHELL_DEPTH;
 use tree_sitter::Node;
 
@@ -15,16 +17,58 @@ pub fn children(node: Node<'_>) -> Vec<Node<'_>> {
     node.named_children(&mut node.walk()).collect()
 }
 
+/// Each node's parent, and the sibling before it. The parser would search from the root for them, and a
+/// chain of commands is as deep as it is long.
+pub struct Family<'a>(HashMap<usize, (Node<'a>, Option<Node<'a>>)>);
+
+impl<'a> Family<'a> {
+    pub fn of(root: Node<'a>) -> Self {
+        let (mut family, mut pending) = (HashMap::new(), vec![root]);
+        while let Some(parent) = pending.pop() {
+            let mut previous: Option<Node<'a>> = None;
+            for child in children(parent) {
+                family.insert(child.id(), (parent, previous.replace(child)));
+                pending.push(child);
+            }
+        }
+        Self(family)
+    }
+
+    fn parent(&self, node: Node<'_>) -> Option<Node<'a>> {
+        self.0.get(&node.id()).map(|(parent, _)| *parent)
+    }
+
+    fn previous(&self, node: Node<'_>) -> Option<Node<'a>> {
+        self.0.get(&node.id())?.1
+    }
+
+    /// Those of the statement that `command` ends, which may be a list or a pipeline.
+    fn redirections_of(&self, command: Node<'_>) -> Vec<Node<'a>> {
+        let is_ended_by_it = |parent: &Node<'_>| {
+            matches!(parent.kind(), "list" | "pipeline" | "negated_command")
+                && parent.end_byte() == command.end_byte()
+        };
+        let mut parents = std::iter::successors(self.parent(command), |node| self.parent(*node))
+            .take(SHELL_DEPTH);
+        let statement = parents.find(|parent| !is_ended_by_it(parent));
+        statement
+            .filter(|statement| statement.kind() == "redirected_statement")
+            .map(children)
+            .unwrap_or_default()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Script<'a> {
     text: &'a str,
+    family: &'a Family<'a>,
     /// How many substitutions or stages of a pipeline have been followed to get here.
     depth: usize,
 }
 
 impl<'a> Script<'a> {
-    pub fn new(text: &'a str) -> Self {
-        Self { text, depth: 0 }
+    pub fn new(text: &'a str, family: &'a Family<'a>) -> Self {
+        Self { text, family, depth: 0 }
     }
 
     fn text_of(self, node: Node<'_>) -> &'a str {
@@ -61,7 +105,7 @@ impl<'a> Script<'a> {
     pub fn words_of(self, command: Node<'_>) -> Vec<String> {
         let mut words = ["name", "argument"].map(|field| self.words_in(command, field)).concat();
         // The grammar hangs the words that follow a redirection on that redirection.
-        for redirect in redirections_of(command) {
+        for redirect in self.family.redirections_of(command) {
             words.extend(self.words_in(redirect, "destination").into_iter().skip(1));
         }
         words
@@ -69,7 +113,7 @@ impl<'a> Script<'a> {
 
     /// The text that `command` is fed, if the script spells it out.
     pub fn input_of(self, command: Node<'_>) -> Option<String> {
-        for part in children(command).into_iter().chain(redirections_of(command)) {
+        for part in children(command).into_iter().chain(self.family.redirections_of(command)) {
             match part.kind() {
                 "heredoc_redirect" => return self.here_document(part),
                 "herestring_redirect" => return Some(self.word_of(*children(part).last()?)),
@@ -77,11 +121,11 @@ impl<'a> Script<'a> {
                 _ => {}
             }
         }
-        let pipeline = command.parent().filter(|parent| parent.kind() == "pipeline")?;
-        match command.prev_named_sibling() {
+        let pipeline = self.family.parent(command).filter(|parent| parent.kind() == "pipeline")?;
+        match self.family.previous(command) {
             Some(earlier) => self.output_of(earlier),
             // The grammar puts the rest of `cat <<END | sh` inside the redirection.
-            None => self.here_document(pipeline.parent()?),
+            None => self.here_document(self.family.parent(pipeline)?),
         }
     }
 
@@ -122,18 +166,4 @@ impl<'a> Script<'a> {
         };
         Some(text.replace("\\n", "\n"))
     }
-}
-
-/// Those of the statement that `command` ends, which may be a list or a pipeline.
-fn redirections_of(command: Node<'_>) -> Vec<Node<'_>> {
-    let is_ended_by_it = |parent: &Node<'_>| {
-        matches!(parent.kind(), "list" | "pipeline" | "negated_command")
-            && parent.end_byte() == command.end_byte()
-    };
-    let mut parents = std::iter::successors(command.parent(), Node::parent).take(SHELL_DEPTH);
-    let statement = parents.find(|parent| !is_ended_by_it(parent));
-    statement
-        .filter(|statement| statement.kind() == "redirected_statement")
-        .map(children)
-        .unwrap_or_default()
 }
