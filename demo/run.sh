@@ -12,6 +12,7 @@ issuer_pid='' postgres_pid=''
 clean_up() {
     if [ -n "$postgres_pid" ]; then kill -INT "$postgres_pid" && wait "$postgres_pid"; fi
     if [ -n "$issuer_pid" ]; then kill "$issuer_pid" && wait "$issuer_pid"; fi
+    if [ -d "$top/laptop/shop" ]; then git -C "$top/laptop/shop" fence down >/dev/null || true; fi
     rm -rf "$top"
 }
 trap clean_up EXIT
@@ -20,6 +21,7 @@ trap 'exit 130' INT TERM
 # Whatever the caller has set for git, the fence or PostgreSQL would change the story.
 # shellcheck disable=SC2046 # The names have no spaces.
 unset $(export -p | sed -En 's/^export ((GIT_|FENCE_|PG)[A-Za-z0-9_]*)=.*/\1/p' | grep -Evx 'FENCE_DEMO_DATABASE|GIT_EXEC_PATH') DATABASE_URL
+unset XDG_DATA_HOME CLAUDE_CONFIG_DIR CLAUDE_ENV_FILE CLAUDE_PROJECT_DIR
 export HOME="$top" GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 LC_ALL=C
 branch=feat/billing-schema
 
@@ -107,3 +109,5 @@ step "=" "B's work is intact"
 . "$(dirname "$0")/ways-round.sh"
 # shellcheck source=demo/stale-work.sh
 . "$(dirname "$0")/stale-work.sh"
+# shellcheck source=demo/laptop.sh
+. "$(dirname "$0")/laptop.sh"

@@ -55,10 +55,12 @@ from_npm() {
 
 # from_pypi REQUIREMENT...
 from_pypi() {
-    [ "$(cat "$FENCE_TEST_TOOLS/python/installed" 2>/dev/null)" != "$*" ] || return 0
-    python3 -c 'import ensurepip' 2>/dev/null || from_debian no-such-program:python3-venv
+    # The system's own, since a harness runs as a user that cannot reach one in a home folder.
+    python=/usr/bin/python3
+    [ "$(cat "$FENCE_TEST_TOOLS/python/installed" 2>/dev/null)" != "$python $*" ] || return 0
+    "$python" -c 'import ensurepip' 2>/dev/null || from_debian no-such-program:python3-venv
     echo "Installing: $*"
-    python3 -m venv "$FENCE_TEST_TOOLS/python"
+    "$python" -m venv --clear "$FENCE_TEST_TOOLS/python"
     "$FENCE_TEST_TOOLS/python/bin/pip" install --quiet "$@"
-    echo "$*" >"$FENCE_TEST_TOOLS/python/installed"
+    echo "$python $*" >"$FENCE_TEST_TOOLS/python/installed"
 }

@@ -3,6 +3,7 @@
 mod agents;
 mod client;
 mod histories;
+mod laptop;
 mod load;
 mod pushes;
 mod report;
@@ -33,6 +34,9 @@ const ALL: &[(&str, Benchmark)] = &[
     ("lock-files", client::lock_files),
     ("growth", client::growth),
     ("harness", agents::harness),
+    ("laptop", laptop::hooks),
+    ("local-issuer", laptop::issuer),
+    ("shell", laptop::long_commands),
     ("run", agents::run),
     ("migrations", agents::migrations),
 ];

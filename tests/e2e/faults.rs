@@ -1,5 +1,6 @@
 //! Short fault runs. `tests/faults` makes the long ones.
 
+use fence_tests::faults::honest::laptop::LaptopRun;
 use fence_tests::faults::honest::{self, HonestRun};
 use fence_tests::faults::team::{Rules, TeamRun};
 use fence_tests::faults::{Pusher, Run};
@@ -82,4 +83,18 @@ fn an_honest_team_does_not_under_the_rules_from_init() {
     println!("{tally:#?}");
     assert!(tally.merges >= 15 && tally.refused > 0 && tally.breaks.is_empty(), "{tally:#?}");
     assert!(50 * tally.needless.len() <= tally.operations, "{tally:#?}");
+}
+
+#[test]
+#[ignore = "slow to set up: tests/run --all runs it"]
+fn an_honest_laptop_breaks_main_until_it_is_up() {
+    for has_a_remote in [true, false] {
+        let run = LaptopRun { is_up: true, has_a_remote, merges: 8, seed: seed() };
+        let (control, tally) =
+            (LaptopRun { is_up: false, merges: 3, ..run }.carry_out(), run.carry_out());
+        println!("{tally:#?}");
+        assert!(!control.breaks.is_empty(), "{control:#?}");
+        assert!(tally.merges >= 8 && tally.refused > 0 && tally.breaks.is_empty(), "{tally:#?}");
+        assert!(50 * tally.needless.len() <= tally.operations, "{tally:#?}");
+    }
 }

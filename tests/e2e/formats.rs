@@ -5,6 +5,7 @@
 
 use fence_tests::agent::Team;
 use fence_tests::database::{Mysql, Postgres};
+use fence_tests::laptop::{Laptop, SQL};
 use fence_tests::redis::Redis;
 use fence_tests::{Grant, Issuer, Remote, Run, Sandbox, Value, project_root};
 
@@ -201,4 +202,47 @@ fn the_migrations_in_the_second_rules_file() {
     check("src/sql/V2__a.sql").refused("BEHIND").says("has landed");
     check("shop/migrations/0001_a.py").says("Warning").ok();
     check("tests/migrations/0001_a.py").omits("Warning").ok();
+}
+
+/// B's 0042 came before A's, and a work tree that had a grant has been removed.
+#[test]
+fn what_a_laptop_keeps() {
+    let laptop = Laptop::up(true, SQL);
+    let fixtures = project_root().join("tests/fixtures/3/laptop");
+    let files = [
+        ("wired.json", "$HOME/.local/share/git-fence/wired.json", "up"),
+        ("up.json", ".git/fence-agent/up.json", "show db"),
+        ("order.json", ".git/fence-agent/order.json", "show db"),
+        ("spare.json", ".git/fence-agent/spares-1/c", ""),
+    ];
+    let restore = |fixture: &str, place: &str, version: u8| {
+        let edits = format!(r#"s|HOME|$HOME|g; s/\"version\":1/\"version\":{version}/"#);
+        laptop
+            .person(&format!(
+                r#"mkdir -p .git/fence-agent/spares-1; sed "{edits}" {}/{fixture} >{place}"#,
+                fixtures.display()
+            ))
+            .ok();
+    };
+    for (fixture, place, command) in files {
+        if !command.is_empty() {
+            restore(fixture, place, 9);
+            laptop
+                .person(&format!("git fence {command}"))
+                .fails("is in format 9; upgrade git-fence");
+        }
+        restore(fixture, place, 1);
+    }
+    laptop.person("cd ../a; put db/0042_a.sql; cd ../b; put db/0042_b.sql").ok();
+    laptop.shell("a", "git fence check").run().says("which work tree b already has").ok();
+    laptop.shell("b", "git fence check").run().omits("Warning").ok();
+    laptop.person("git fence board; test ! -e .git/fence-agent/spares-1/c").ok();
+    let wired =
+        serde_json::from_str::<serde_json::Value>(&laptop.sandbox.read(laptop.home("wired.json")))
+            .unwrap();
+    laptop
+        .sandbox
+        .write(".claude/settings.json", wired["files"][0]["text"]["after"].as_str().unwrap());
+    laptop.person("git fence down; test ! -e .git-fence.toml").ok();
+    assert_eq!(laptop.sandbox.read(".claude/settings.json"), "{\"model\": \"mine\"}\n");
 }

@@ -15,6 +15,17 @@ macro_rules! snapshot {
     };
 }
 
+/// Tests that run inside [`fence_tests::harness::isolated`].
+macro_rules! in_a_real_harness {
+    ($($name:ident: $body:expr;)*) => {$(
+        #[test]
+        #[ignore = "slow to set up: tests/run --all runs it"]
+        fn $name() {
+            fence_tests::harness::isolated(|| $body);
+        }
+    )*};
+}
+
 mod admin {
     mod debian;
     mod doctor;
@@ -25,6 +36,7 @@ mod admin {
 
 mod agent {
     mod check;
+    mod cursor;
     mod files;
     mod first_write;
     mod grant;
@@ -57,6 +69,17 @@ mod db {
     mod mysql;
     mod pooler;
     mod reruns;
+}
+
+mod laptop {
+    mod generators;
+    mod issuer;
+    mod local_work;
+    mod merges;
+    mod pushes;
+    mod real_harnesses;
+    mod sessions;
+    mod up;
 }
 
 mod sound {

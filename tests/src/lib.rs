@@ -13,6 +13,7 @@ pub mod gitea_team;
 pub mod harness;
 pub mod http;
 pub mod issuer;
+pub mod laptop;
 pub mod migration_tool;
 pub mod process;
 pub mod redis;

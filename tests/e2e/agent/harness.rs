@@ -72,11 +72,14 @@ fn waits_pause_the_grant_tools_resume_it_and_the_exit_releases_it() {
     let harness = Harness::start("claude-code");
     let waits = [
         ("Stop", json!({})),
+        ("StopFailure", json!({})),
+        ("Interrupt", json!({})),
         ("PermissionRequest", json!({"tool_name": "Bash"})),
         ("PreToolUse", json!({"tool_name": "AskUserQuestion"})),
     ];
-    for ((wait, payload), resume) in
-        waits.into_iter().zip(["PreToolUse", "PostToolUse", "PostToolUseFailure"])
+    for ((wait, payload), resume) in waits
+        .into_iter()
+        .zip(["PreToolUse", "PostToolUse", "PostToolUseFailure"].into_iter().cycle())
     {
         assert_eq!(
             (harness.send(wait, payload), harness.state()),
@@ -114,6 +117,8 @@ fn a_lost_grant_is_told_once_and_denies_writes_to_it_but_no_reads() {
         "echo x >db/migrations/2.sql",
         "cd db && rm -r migrations",
         "sed -i s/a/b/ db/migrations/1.sql",
+        "perl -Mstrict -0777 -pi.bak -e s/a/b/ db/migrations/1.sql",
+        "perl -e s/a/b/ -pi db/migrations/1.sql",
         "git mv db x",
         "(cd /tmp && ls); sh -c 'cd /'; touch db/migrations/3.sql",
     ] {
@@ -124,11 +129,24 @@ fn a_lost_grant_is_told_once_and_denies_writes_to_it_but_no_reads() {
         "cp db/migrations/1.sql /tmp",
         "git fence show db/migrations",
         "git fetch",
+        "perl -Mstrict x.pl db/migrations/1.sql",
+        "perl -Ilib x.pl -i db/migrations/1.sql",
+        "sed -es/i/j/ -e p db/migrations/1.sql",
         "echo x >README",
     ] {
         assert_eq!(harness.shell("PreToolUse", other), "", "{other}");
     }
     assert_eq!(harness.file("PreToolUse", "Edit", "src/main.rs"), "");
+    let tool = |name: &str, input: Value| {
+        harness.send("PreToolUse", json!({"tool_name": name, "tool_input": input}))
+    };
+    assert!(
+        tool("Monitor", json!({"command": "rm db/migrations/1.sql"})).starts_with("deny: FENCED")
+    );
+    let editor = |command: &str| {
+        tool("str_replace_editor", json!({"command": command, "path": "db/migrations/1.sql"}))
+    };
+    assert!(editor("view").is_empty() && editor("str_replace").starts_with("deny: FENCED"));
     let input = json!({"file_path": harness.team.a.clone.path.join("db/migrations/4.sql")});
     let from_outside = json!({"hook_event_name": "PreToolUse", "session_id": "s1", "cwd": "/", "tool_name": "Write", "tool_input": input});
     harness.raw(&from_outside.to_string()).says("deny");
@@ -192,8 +210,6 @@ fn a_broken_adapter_or_an_absent_issuer_blocks_nothing_unrelated() {
     assert!(
         harness.file("PreToolUse", "Write", "db/migrations/1.sql").starts_with("deny: UNAVAILABLE")
     );
-    let cursor = json!({"hook_event_name": "PreToolUse", "session_id": "s", "cursor_version": "2", "tool_name": "Shell", "tool_input": {"command": "git push -f"}});
-    assert!(harness.raw(&cursor.to_string()).json()["agent_message"].is_string());
 }
 
 #[test]
@@ -304,14 +320,13 @@ fn the_end_of_a_turn_leaves_the_lease_to_a_running_command() {
 fn doctor_says_when_a_hook_last_fired() {
     let mut harness = Harness::start("claude-code");
     harness.team.a.fence("setup claude-code").ok();
-    harness
-        .team
-        .a
-        .fence("doctor")
+    let by_a_person = harness.team.a.clone.command(&["fence", "doctor"]).run();
+    by_a_person
         .says("WARNING harness claude-code is wired, but no hook has fired yet")
-        .says("subfolder");
+        .says("subfolder")
+        .ok();
     harness.shell("PreToolUse", "git fence doctor");
     harness.team.a.fence("doctor").says("ok      harness claude-code: a hook last fired at 2").ok();
     harness.team.a.environment = vec![("CLAUDE_CODE_SESSION_ID", "started-in-a-subfolder".into())];
-    harness.team.a.fence("doctor").says("no hook has fired in this session");
+    harness.team.a.fence("doctor").fails("no hook has fired in this session");
 }

@@ -86,6 +86,8 @@ fn undoing_ones_own_change_needs_no_turn() {
     // In a shared checkout, the change may be the holder's.
     harness.team.b.fence("release").ok();
     harness.team.a.fence("--holder other acquire a.lock --no-branch").ok();
+    assert_eq!(harness.shell("PreToolUse", "git restore a.lock"), "");
+    harness.team.a.file("a.lock", "changed");
     assert!(harness.shell("PreToolUse", "git restore a.lock").starts_with("deny: HELD"));
 }
 

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use fence_tests::agent::Team;
-use fence_tests::harness::{Conversation, Harness, Step, isolated};
+use fence_tests::harness::{Conversation, Harness, Step};
 use fence_tests::{Value, eventually, json};
 
 /// A connected hook, and a rules file on `main`. A's clone is wired by `git fence setup WORDS`.
@@ -74,16 +74,6 @@ fn plays_the_incident(harness: Harness) {
     assert!(team.remote.tip("a:db/migrations/0043_a.sql").is_some());
     agent.finish();
     assert_eq!(grants(&team), Vec::<Value>::new());
-}
-
-macro_rules! in_a_real_harness {
-    ($($name:ident: $body:expr;)*) => {$(
-        #[test]
-        #[ignore = "slow to set up: tests/run --all runs it"]
-        fn $name() {
-            isolated(|| $body);
-        }
-    )*};
 }
 
 in_a_real_harness! {
@@ -207,6 +197,7 @@ fn gemini_with_nobody_to_ask() {
     let mut agent = start(Harness::Gemini, &team, |_| {});
     agent.take(Step::Mcp("acquire", json!({}))).says("Granted");
     agent.take(Step::Mcp("push", json!({}))).says("under token 33");
+    assert!(!team.remote.sandbox.read("harness.log").contains("deprecated"));
     agent.take(Step::Mcp("write_file", json!({"path": "new", "content": "", "expect": "absent"})));
     assert!(!team.a.clone.path.join("new").exists());
     agent.finish();

@@ -20,10 +20,10 @@ fn setup_merges_can_be_repeated_and_can_be_undone() {
         (sandbox.read("w/.codex/hooks.json"), sandbox.read("w/.claude/settings.json"));
     assert!(
         claude.starts_with("{\n  \"model\": \"x\"")
-            && claude.matches("git-fence harness claude-code").count() == 9,
+            && claude.matches("git-fence harness claude-code").count() == 10,
         "{claude}"
     );
-    assert_eq!(hooks.matches("git-fence harness codex").count(), 7);
+    assert_eq!(hooks.matches("git-fence harness codex").count(), 8);
     snapshot!(run("cat .mcp.json .codex/config.toml AGENTS.md").ok());
     assert_eq!(both("").matches("Nothing to change").count(), 2);
     both("--undo");
@@ -39,7 +39,7 @@ fn every_harness_can_be_undone_alone_and_permissions_need_the_flag() {
     let sandbox = Sandbox::default();
     let run = |script: &str| sandbox.shell(&format!("cd w; {script}")).run();
     sandbox.shell("git init -q w").run().ok();
-    let names = ["claude-code", "codex", "gemini", "opencode", "copilot"];
+    let names = ["claude-code", "codex", "gemini", "opencode", "copilot", "cursor"];
     let everything =
         || run("find . -name .git -prune -o -type f -print | sort | xargs -r tail -vn +1").ok();
     for name in names {
@@ -64,4 +64,23 @@ fn every_harness_can_be_undone_alone_and_permissions_need_the_flag() {
         run(&format!("git fence setup {name} --undo")).ok();
     }
     assert_eq!(everything(), "");
+}
+
+#[test]
+fn geminis_settings_keep_their_comments_and_lose_the_list_that_is_deprecated() {
+    let sandbox = Sandbox::default();
+    let own = "{\n  // Mine\n  \"tools\": {\n    \"allowed\": [\"glob\"]\n  }\n}\n";
+    sandbox.write(
+        "w/.gemini/settings.json",
+        own.replace("\"glob\"", "\"glob\", \"mcp_git-fence_push\""),
+    );
+    sandbox.shell("cd w; git init -q; git fence setup gemini --allow").run().ok();
+    assert!(
+        sandbox
+            .read("w/.gemini/settings.json")
+            .contains("// Mine\n  \"tools\": {\n    \"allowed\": [\"glob\"]")
+    );
+    assert!(sandbox.read(".gemini/policies/git-fence.toml").contains("toolName = \"push\""));
+    sandbox.shell("cd w; git fence setup gemini --undo; test ! -e ../.gemini").run().ok();
+    assert_eq!(sandbox.read("w/.gemini/settings.json"), own);
 }

@@ -43,6 +43,11 @@ impl Harness {
         }
     }
 
+    /// What its user types to start it.
+    pub fn on_the_path(self) -> &'static str {
+        if self == Self::ClaudeCode { "claude" } else { self.name() }
+    }
+
     /// Packages are installed without their scripts, which would only link these programs.
     fn program(self) -> String {
         let cpu = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
@@ -53,12 +58,14 @@ impl Harness {
         }
     }
 
-    /// One turn, with no person at hand. Its settings are made anew, in the sandbox's home folder.
+    /// One turn, with no person at hand. Its settings are made anew in the sandbox's home folder, but for
+    /// what `git fence up` has put there.
     pub(super) fn command(self, sandbox: &Sandbox, folder: &Path, model: &str) -> Command {
         let mut command = sandbox.command(tool("harnesses/node_modules").join(self.program()));
         command.current_dir(folder).env("PWD", folder).env("SHELL", "/bin/bash");
         // Node would look for this file where it was installed, which is out of sight here.
         command.env("OPENSSL_CONF", "/dev/null");
+        let present = |file: &str| std::fs::read_to_string(sandbox.path(file)).unwrap_or_default();
         match self {
             Self::ClaudeCode => {
                 let trusted = json!({folder.to_str().unwrap(): {"hasTrustDialogAccepted": true}});
@@ -68,14 +75,20 @@ impl Harness {
                 command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
             }
             Self::Codex => {
-                sandbox.write(".codex/config.toml", codex_settings(folder, model));
+                let wired = present(".codex/config.toml");
+                let wired =
+                    wired.find("[shell_environment_policy").map_or("", |start| &wired[start..]);
+                sandbox.write(".codex/config.toml", codex_settings(folder, model) + wired);
                 // It will not set up its helpers in a home folder that lies in the temporary one.
                 std::fs::create_dir_all(sandbox.path("tmp")).unwrap();
                 command.env("TMPDIR", sandbox.path("tmp"));
                 command.args(["exec", "go"]).env("SCRIPTED_KEY", KEY);
             }
             Self::Gemini => {
+                let wired: Value = serde_json::from_str(&present(".gemini/settings.json"))
+                    .unwrap_or(json!({"hooks": {}}));
                 let settings = json!({
+                    "hooks": wired["hooks"],
                     "security": {"auth": {"selectedType": "gemini-api-key"}},
                     "privacy": {"usageStatisticsEnabled": false},
                     "general": {"enableAutoUpdate": false},

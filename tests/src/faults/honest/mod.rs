@@ -5,6 +5,7 @@
 //! The [referee](referee) runs the tools after each merge, and tries each refused operation without the
 //! fence. One actor moves at a time, so the seed fixes the run, but for how long Gitea takes to answer.
 
+pub mod laptop;
 mod member;
 mod referee;
 
@@ -111,7 +112,11 @@ impl HonestRun {
             Rules::FromInit => _ = person.git(&["fence", "init"]),
         }
         person.sh("git add --all; git commit -qm Rules; git push -q origin main");
-        let referee = Referee::new(&forge, &databases, scratch);
+        let referee = Referee::new(
+            forge.gitea.clone_as(PERSON, &format!("{PERSON}/shop"), "referee"),
+            &databases,
+            scratch,
+        );
         let mut members: Vec<Member> = [BOTS[0], BOTS[1], BOTS[0], PERSON]
             .iter()
             .zip(0..)

@@ -1,7 +1,6 @@
 //! Asks the real tools, in a clone of its own. It shares no code with the product.
 
 use super::TOOLS;
-use crate::gitea_team::{Forge, PERSON};
 use crate::migration_tool::{Database, Databases, MigrationTool};
 use crate::{Clone, Run};
 
@@ -17,8 +16,8 @@ pub struct Referee<'a> {
 }
 
 impl<'a> Referee<'a> {
-    pub fn new(forge: &Forge, databases: &'a Databases, scratch: Database<'a>) -> Self {
-        let clone = forge.gitea.clone_as(PERSON, &format!("{PERSON}/shop"), "referee");
+    /// `clone` is its own, of the repository in which work lands.
+    pub fn new(clone: Clone, databases: &'a Databases, scratch: Database<'a>) -> Self {
         let migrated = |(tool, _): &(MigrationTool, &str)| {
             let database = databases.empty();
             tool.migrate(&clone, &database).unwrap();
