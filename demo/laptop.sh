@@ -57,6 +57,9 @@ for agent in a b; do
     tool $agent "git pull --quiet --rebase origin main; git push origin HEAD:main" || wrong "$(cat "$here/said")"
     hook $agent Stop
 done
-landed=$(git -C "$here/shop.git" ls-tree --name-only main:db/migrations | cut -c1-4 | xargs)
+landed=
+for file in $(git -C "$here/shop.git" ls-tree --name-only main:db/migrations); do
+    landed="${landed:+$landed }${file%%_*}"
+done
 [ "$landed" = "0041 0042 0043" ] || wrong "main has $landed"
 step "=" "both push with plain git, and main has $landed"
