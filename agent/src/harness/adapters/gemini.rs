@@ -128,6 +128,7 @@ fn edit_settings(text: &str, undo: bool) -> anyhow::Result<String> {
 }
 
 /// It holds each part of a command to its user's rules, and those would not know the part that we add.
+/// Under `--yolo` the rule would only do harm: a command that matches a pattern may have no `$(…)`.
 fn allow_the_prefix(_: &str, home: &Home, undo: bool) -> anyhow::Result<String> {
     // The pattern is held against the command as JSON spells it. It allows nothing to follow in the same part.
     let spelt = Value::from(prefix(home).trim_end_matches([';', ' '])).to_string();
@@ -135,7 +136,8 @@ fn allow_the_prefix(_: &str, home: &Home, undo: bool) -> anyhow::Result<String> 
     let ours: String = spelt[1..spelt.len() - 1].chars().flat_map(escape).collect();
     let pattern = toml_edit::Value::from(format!("{ours}(?:; |\")"));
     let rule = format!(
-        "[[rule]]\ntoolName = \"run_shell_command\"\ncommandRegex = {pattern}\ndecision = \"allow\"\npriority = 100\n"
+        "[[rule]]\ntoolName = \"run_shell_command\"\ncommandRegex = {pattern}\ndecision = \"allow\"\npriority = 100\n\
+         modes = [\"default\", \"autoEdit\"]\n"
     );
     whole_file(rule, undo)
 }
