@@ -13,7 +13,7 @@ use crate::setup::Server::{self, *};
 use crate::setup::Setup;
 use crate::state::{Landing, State};
 use crate::steps::{Attempt, NO_BREACH, Shared, Step, System};
-use crate::workloads::{HISTORY, NUMBERS, ONE_REF, SERIAL, TOKENS, Workload};
+use crate::workloads::{HISTORY, NUMBERS, ONE_REF, SERIAL, TOKENS, TRUNKS, Workload};
 
 /// Each kind of server, and whether its hook asks the issuer. One without marks always does.
 const SERVERS: [(Server, bool); 8] = [
@@ -60,7 +60,7 @@ const WINDOWS: [(Workload, Server, bool, Promise); 14] = [
 ];
 
 /// What breaks when one safeguard is taken out.
-const NEEDED: [(Workload, Server, Safeguard, Promise); 15] = [
+const NEEDED: [(Workload, Server, Safeguard, Promise); 16] = [
     (TOKENS, Git, SyncedGrants, Rising),
     (TOKENS, Git, Leases, Exclusive),
     (TOKENS, Git, SecondComparison, Fenced),
@@ -71,6 +71,7 @@ const NEEDED: [(Workload, Server, Safeguard, Promise); 15] = [
     (TOKENS, Git, SyncedMarks, Fenced),
     (HISTORY, Git, HistoryRule, Kept),
     (HISTORY, Git, NoTrustInTheRestOfThePush, Kept),
+    (TRUNKS, Git, TrunksInOrder, Kept),
     (HISTORY, Git, OldTipCompared, Kept),
     (NUMBERS, Git, OrderRules, Unique),
     (NUMBERS, Git, MergesJudged, Unique),
@@ -81,7 +82,7 @@ const NEEDED: [(Workload, Server, Safeguard, Promise); 15] = [
 /// Searches every state within `pushes`, for each workload or `only` one. False if a promise breaks.
 pub fn confirm_guarantees(pushes: u8, only: Option<&str>) -> bool {
     let mut all_hold = true;
-    for workload in [TOKENS, HISTORY, NUMBERS, SERIAL] {
+    for workload in [TOKENS, HISTORY, TRUNKS, NUMBERS, SERIAL] {
         if only.is_some_and(|name| name != workload.name) {
             continue;
         }

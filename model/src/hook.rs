@@ -16,6 +16,7 @@ const TIME: Timestamp = Timestamp(NOW * 1000);
 /// All that pre-receive's verdict depends on.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Question {
+    pub default_branch: Name,
     pub tips: Tips,
     pub marks: Marks,
     pub sender: Sender,
@@ -45,7 +46,7 @@ impl Hook {
     /// A note for each update, or `None` if the push is refused.
     pub fn pre_receive(&mut self, commits: &Commits, question: Question) -> Option<Vec<Note>> {
         let ask = |question: &Question| {
-            let repository = open(commits, question.tips);
+            let repository = open(commits, question);
             let verdict = judge(&self.rules, &repository, commits, question);
             REPOSITORY.set(Some(repository));
             // If the rules could not read the model's objects, every guarantee would seem to hold.
@@ -55,9 +56,10 @@ impl Hook {
     }
 }
 
-fn open(commits: &Commits, tips: Tips) -> Repository {
+fn open(commits: &Commits, Question { default_branch, tips, .. }: &Question) -> Repository {
     let tip = |name: Name| Some((resource(name), commits.object(tips[name as usize]?)));
-    let refs = Refs::given(Some(resource(Name::Main)), REFS.into_iter().filter_map(tip).collect());
+    let refs =
+        Refs::given(Some(resource(*default_branch)), REFS.into_iter().filter_map(tip).collect());
     if let Some(mut repository) = REPOSITORY.take() {
         repository.refs = refs;
         return repository;

@@ -42,6 +42,8 @@ pub enum Safeguard {
     OldTipCompared,
     /// No update passes on the strength of another in the same push.
     NoTrustInTheRestOfThePush,
+    /// A trunk lets commits go only if one that comes before it has them.
+    TrunksInOrder,
     /// `guard-history`.
     HistoryRule,
     /// `guard-numbers` and `guard-serial`.

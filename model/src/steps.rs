@@ -66,14 +66,16 @@ impl Model for System {
         let commits = &mut self.shared.lock().unwrap().commits;
         let root = commits.migration(Author::Person, None);
         let work = self.workload.has_unmerged_work.then(|| commits.plain(Author::Person, root));
-        let tips: Tips = [Some(root), work, None];
+        let first: Tips = [Some(root), work, None];
+        let newer = self.workload.has_a_copy.then(|| commits.migration(Author::Person, Some(root)));
+        let tips: Tips = [newer.or(Some(root)), work, newer];
         let mut state = State {
             issuer: Default::default(),
             tips,
             marks: [None; 4],
             set_aside: [None; 3],
             landings: Vec::new(),
-            fetched: [tips].into(),
+            fetched: [first, tips].into(),
             pushes_left: self.pushes,
             merges_left: self.merges,
             record: Record { owed: tips.into_iter().flatten().collect(), ..Record::default() },
@@ -281,7 +283,11 @@ impl System {
                 };
             }
         }
-        let mut question = Question { tips: state.tips, marks, sender, updates: updates.to_vec() };
+        // To count on the other trunk, the default branch is judged as if it were the second.
+        let is_swapped = !self.setup.has(Safeguard::TrunksInOrder) && updates[0].name == Name::Main;
+        let default_branch = if is_swapped { Name::Two } else { Name::Main };
+        let mut question =
+            Question { default_branch, tips: state.tips, marks, sender, updates: updates.to_vec() };
         if self.setup.has(Safeguard::NoTrustInTheRestOfThePush) {
             return hook.pre_receive(commits, question);
         }

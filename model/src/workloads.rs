@@ -68,6 +68,8 @@ pub struct Workload {
     pub has_late_pushes: bool,
     /// Whether the branch `one` starts with a person's unmerged commit.
     pub has_unmerged_work: bool,
+    /// Whether the default branch starts with a person's new commit, and `two` as a copy of it.
+    pub has_a_copy: bool,
     pub promises: &'static [Promise],
 }
 
@@ -83,6 +85,7 @@ pub const TOKENS: Workload = Workload {
     by_the_forge: &[],
     has_late_pushes: true,
     has_unmerged_work: true,
+    has_a_copy: false,
     promises: &[Rising, Exclusive, Fenced, Harmless, Genuine],
 };
 
@@ -114,7 +117,29 @@ pub const HISTORY: Workload = Workload {
     by_the_forge: &[&[Merge(Main, One)]],
     has_late_pushes: true,
     has_unmerged_work: true,
+    has_a_copy: false,
     promises: &[Fenced, Harmless, Kept],
+};
+
+/// The branch `two` is a trunk too.
+pub const TRUNKS: Workload = Workload {
+    name: "trunks",
+    rules: "guard-history = true\nguard-ref = ['*']\ntrunk = ['main', 'two']",
+    with_a_token: &[
+        &[Commit(Main)],
+        &[Reset(Main, Main)],
+        &[Reset(Two, Two)],
+        &[Reset(Two, Main)],
+        &[Reset(Main, Two)],
+        &[Merge(Two, One)],
+        &[Delete(Two)],
+        &[Delete(One)],
+    ],
+    without_a_token: &[],
+    by_the_forge: &[],
+    has_late_pushes: false,
+    has_a_copy: true,
+    ..HISTORY
 };
 
 pub const NUMBERS: Workload = Workload {
@@ -133,6 +158,7 @@ pub const NUMBERS: Workload = Workload {
     by_the_forge: &[&[Merge(Main, One)], &[Squash(Main, Two)]],
     has_late_pushes: false,
     has_unmerged_work: false,
+    has_a_copy: false,
     promises: &[Fenced, Unique],
 };
 

@@ -13,8 +13,6 @@ use std::collections::hash_map::Entry as Slot;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use anyhow::ensure;
-use fence_common::limits::TRUNKS;
 use fence_common::{Resource, Timestamp};
 use gix::ObjectId;
 use gix::bstr::{BStr, BString};
@@ -63,12 +61,13 @@ impl Fork {
 pub struct Branches<'r> {
     /// The repository that they are in.
     pub repository: &'r Repository,
-    /// The trunks that exist. The default branch comes first.
+    /// The trunks that exist. The default branch comes first, and the others in order of name.
     pub trunks: Vec<Branch>,
     /// The present time.
     pub now: Timestamp,
     namespace: String,
-    default_branch: Option<Resource>,
+    /// The default branch, and those that would take its place.
+    defaults: Vec<Resource>,
     rules: Rules,
     /// A tip that was committed before this second is idle.
     idle_before: i64,
@@ -112,7 +111,7 @@ impl<'r> Branches<'r> {
             trunks: Vec::new(),
             now,
             namespace: namespace.to_owned(),
-            default_branch: repository.refs.default_branch(namespace)?,
+            defaults: repository.refs.default_branches(namespace)?,
             rules: rules.clone(),
             idle_before: idle_before.cast_signed(),
             others: OnceCell::new(),
@@ -126,13 +125,11 @@ impl<'r> Branches<'r> {
             let heads = heads_of(repository, namespace)?.into_iter();
             let (mut trunks, others): (Vec<Branch>, Vec<Branch>) =
                 heads.partition(|branch| branches.is_trunk(&branch.name));
-            ensure!(
-                trunks.len() <= TRUNKS,
-                "more branches match `trunk` than the limit of {TRUNKS}"
-            );
-            trunks.sort_by_key(|trunk| branches.default_branch.as_ref() != Some(&trunk.name));
+            trunks.sort_by_key(|trunk| {
+                (!branches.defaults.contains(&trunk.name), trunk.name.clone())
+            });
             (branches.trunks, branches.others) = (trunks, others.into());
-        } else if let Some(name) = branches.default_branch.clone() {
+        } else if let Some(name) = branches.defaults.last().cloned() {
             branches.trunks.extend(repository.refs.tip(&name)?.map(|tip| Branch { name, tip }));
         }
         Ok(branches)
@@ -140,7 +137,7 @@ impl<'r> Branches<'r> {
 
     /// Whether a ref of this name is a trunk, or would be one if it existed.
     pub fn is_trunk(&self, name: &Resource) -> bool {
-        self.default_branch.as_ref() == Some(name)
+        self.defaults.contains(name)
             || self.rules.trunk.iter().any(|glob| glob.matches(&split_namespace(name).1))
     }
 

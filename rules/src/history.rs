@@ -3,6 +3,10 @@
 //! Commits may leave a ref if a trunk keeps them. Git may land any part of a push and refuse the
 //! rest, so a trunk that the same push moves keeps only what it has both before and after. For the
 //! same reason, what a trunk takes in from another ref is never the token's own to take off again.
+//!
+//! Two pushes at once do not see each other. If two trunks could each let a commit go because the
+//! other has it, both would. So a trunk counts only on the trunks that come before it, and the default
+//! branch on none.
 
 use std::collections::HashSet;
 
@@ -11,7 +15,7 @@ use fence_common::refusal::Facts;
 use fence_common::{Code, Refusal, Token};
 use gix::ObjectId;
 
-use crate::branches::Branches;
+use crate::branches::{Branch, Branches};
 use crate::repo::{Objects, Update, branch_name};
 
 /// A push that puts more new commits than this on a trunk is not looked through, and counts as
@@ -29,44 +33,36 @@ pub enum Verdict {
 /// The history rule, for the updates of one push.
 pub struct HistoryRule<'a> {
     branches: &'a Branches<'a>,
-    /// The tips of the trunks that the push leaves alone.
-    unmoved: Vec<ObjectId>,
-    /// The tips before and after, of the trunks that it moves.
-    moved: Vec<(ObjectId, ObjectId)>,
+    /// For each trunk in turn, its tip after the push. `None` if the push deletes it.
+    after: Vec<Option<ObjectId>>,
 }
 
 impl<'a> HistoryRule<'a> {
     /// `updates` are all those of the push.
     pub fn new(branches: &'a Branches<'a>, updates: &[&Update]) -> Self {
-        let mut rule = Self { branches, unmoved: Vec::new(), moved: Vec::new() };
-        for trunk in &branches.trunks {
-            match updates.iter().find(|update| update.name == trunk.name) {
-                None => rule.unmoved.push(trunk.tip),
-                Some(update) => rule.moved.extend(update.new.map(|new| (trunk.tip, new))),
-            }
-        }
-        rule
+        let after = |trunk: &Branch| {
+            let update = updates.iter().find(|update| update.name == trunk.name);
+            update.map_or(Some(trunk.tip), |update| update.new)
+        };
+        Self { branches, after: branches.trunks.iter().map(after).collect() }
     }
 
-    /// The tips of the trunks' histories that stay, whichever part of the push lands.
-    pub(crate) fn staying(&self) -> anyhow::Result<Vec<ObjectId>> {
-        let mut tips = self.unmoved.clone();
-        for (before, after) in &self.moved {
-            tips.extend(self.branches.merge_bases(vec![*before], *after)?);
+    /// The tips of the trunks' histories that `update` can count on, whichever part of the push lands.
+    pub(crate) fn staying(&self, update: &Update) -> anyhow::Result<Vec<ObjectId>> {
+        let (trunks, mut tips) =
+            (self.branches.trunks.iter().zip(&self.after), Vec::<ObjectId>::new());
+        for (trunk, after) in trunks.take_while(|(trunk, _)| trunk.name != update.name) {
+            match *after {
+                Some(after) if after == trunk.tip => tips.push(after),
+                Some(after) => tips.extend(self.branches.merge_bases(vec![trunk.tip], after)?),
+                None => {}
+            }
         }
         Ok(tips)
     }
 
-    /// Whether a trunk has `commit` whichever part of the push lands.
-    fn stays_in_a_trunk(&self, commit: ObjectId) -> anyhow::Result<bool> {
-        for (before, after) in &self.moved {
-            if self.branches.is_in(vec![*before], commit)?
-                && self.branches.is_in(vec![*after], commit)?
-            {
-                return Ok(true);
-            }
-        }
-        self.branches.is_in(self.unmoved.clone(), commit)
+    fn stays_in_a_trunk(&self, commit: ObjectId, update: &Update) -> anyhow::Result<bool> {
+        self.branches.is_in(self.staying(update)?, commit)
     }
 
     /// The newest part of the history of `commit` that the ref has after `update`.
@@ -84,14 +80,15 @@ impl<'a> HistoryRule<'a> {
     pub fn drops_commits(&self, update: &Update) -> anyhow::Result<bool> {
         let Some(old) = update.old else { return Ok(false) };
         let Some(old) = self.branches.repository.objects()?.peel(old)? else { return Ok(false) };
-        if self.kept_of(old, update)? == Some(old) || self.stays_in_a_trunk(old)? {
+        if self.kept_of(old, update)? == Some(old) || self.stays_in_a_trunk(old, update)? {
             return Ok(false);
         }
         let deletes_a_branch = update.new.is_none()
             && branch_name(&update.name).is_some()
             && !self.branches.is_trunk(&update.name);
         // Another update of this push could take the squashed work off its trunk again.
-        let trunks_stand_still = self.unmoved.len() == self.branches.trunks.len();
+        let trunks_stand_still =
+            self.branches.trunks.iter().map(|trunk| Some(trunk.tip)).eq(self.after.iter().copied());
         Ok(!(deletes_a_branch && trunks_stand_still && self.branches.was_squashed(old)?))
     }
 
@@ -139,7 +136,7 @@ impl<'a> HistoryRule<'a> {
         let mut kept: Option<ObjectId> = None;
         if let Some(commit) = objects.peel(base)? {
             kept = self.kept_of(commit, update)?;
-            if kept == Some(commit) || self.stays_in_a_trunk(commit)? {
+            if kept == Some(commit) || self.stays_in_a_trunk(commit, update)? {
                 return keeps(kept);
             }
         }

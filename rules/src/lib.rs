@@ -29,6 +29,7 @@
 //! 1. [`Push::examine`] finds what the push writes, and the caller reads the marks of that.
 //! 2. [`tokens::judge`] holds the token against the marks.
 //! 3. [`Examined::judge_history`] and [`Examined::judge_order`] judge the content.
+//! 4. [`Examined::notices`] says what a push that passes does to the rules themselves.
 //!
 //! [`client`] is how `git fence` makes the same calls before it sends a push.
 //!
@@ -36,8 +37,11 @@
 
 #![warn(missing_docs)]
 
+mod bounds;
 pub mod branches;
 pub mod client;
+pub mod coverage;
+pub mod explain;
 mod faults;
 pub mod file;
 pub mod history;

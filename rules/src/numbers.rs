@@ -28,7 +28,7 @@ pub fn folders_near(
 ) -> anyhow::Result<BTreeSet<BString>> {
     let (patterns, trunk) =
         (&branches.rules().guard_numbers, branches.trunks.first().map(|trunk| trunk.tip));
-    let mut folders = paths::differing(branches.repository, patterns, None, trunk)?;
+    let mut folders = paths::matching(branches.repository, patterns, trunk)?;
     folders.extend(patterns.iter().filter_map(|pattern| pattern.literal()));
     folders.retain(|folder| Resource::from_ref(folder).overlaps(resource));
     let path = BString::from(resource.to_ref());

@@ -14,13 +14,37 @@ use gix::bstr::{BStr, BString, ByteSlice};
 
 use crate::branches::{Branches, tips};
 use crate::patterns::PathPattern;
-use crate::repo::{Changes, Repository, Update, join};
+use crate::repo::{Changes, OverLimit, Repository, Update, join};
 
 /// How many new commits are looked at to see whether they only extend a branch.
 const EXTENSION_COMMITS: usize = 32;
 
 /// The paths that `patterns` match and in which two commits differ.
 pub fn differing<'p>(
+    repository: &Repository,
+    patterns: impl IntoIterator<Item = &'p PathPattern>,
+    before: Option<ObjectId>,
+    after: Option<ObjectId>,
+) -> anyhow::Result<BTreeSet<BString>> {
+    let found = all_differing(repository, patterns, before, after)?;
+    ensure!(
+        found.len() <= MATCHED_PATHS,
+        OverLimit(format!("more guarded paths differ than the limit of {MATCHED_PATHS}"))
+    );
+    Ok(found)
+}
+
+/// The paths that `patterns` match in a commit. They may have come by many updates, so the limit for one
+/// does not hold.
+pub fn matching<'p>(
+    repository: &Repository,
+    patterns: impl IntoIterator<Item = &'p PathPattern>,
+    commit: Option<ObjectId>,
+) -> anyhow::Result<BTreeSet<BString>> {
+    all_differing(repository, patterns, None, commit)
+}
+
+fn all_differing<'p>(
     repository: &Repository,
     patterns: impl IntoIterator<Item = &'p PathPattern>,
     before: Option<ObjectId>,
@@ -45,10 +69,6 @@ pub fn differing<'p>(
         }
         ControlFlow::Continue(goes_on)
     })?;
-    ensure!(
-        found.len() <= MATCHED_PATHS,
-        "more guarded paths differ than the limit of {MATCHED_PATHS}"
-    );
     Ok(found)
 }
 
@@ -96,6 +116,18 @@ pub fn touched<'p>(
         }
     }
     Ok(found)
+}
+
+/// The same, but for a new trunk all that it has: no trunk may ever have been as it is.
+pub(crate) fn to_judge<'p>(
+    branches: &Branches<'_>,
+    patterns: impl IntoIterator<Item = &'p PathPattern>,
+    update: &Update,
+) -> anyhow::Result<BTreeSet<BString>> {
+    match update.old.is_none() && branches.is_trunk(&update.name) {
+        true => matching(branches.repository, patterns, update.new),
+        false => touched(branches, patterns, update),
+    }
 }
 
 /// Whether `update` changes `path`.

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use fence_common::{Malformed, Resource, Scope};
 use gix::bstr::{BStr, BString, ByteSlice};
-use gix::glob::wildmatch;
 use glob::Pattern;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -24,8 +23,8 @@ pub struct NameGlob(Pattern);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PathPattern {
     text: Resource,
-    /// The same for git's matcher, to which `?` and `[` would otherwise be special too.
-    glob: BString,
+    /// Its segments, in the runs that `**` separates. Only the first run can be empty.
+    runs: Vec<Vec<BString>>,
 }
 
 /// A span of time, such as `14d`.
@@ -84,8 +83,17 @@ impl FromStr for NameGlob {
     }
 }
 
-fn glob_matches(glob: &[u8], path: &[u8]) -> bool {
-    wildmatch(glob.as_bstr(), path.as_bstr(), wildmatch::Mode::NO_MATCH_SLASH_LITERAL)
+/// Whether `name` fits one segment of a pattern. Each part between two stars is taken where it first
+/// stands, since no later place can do better. So nothing is tried twice.
+fn fits(segment: &[u8], name: &[u8]) -> bool {
+    let Some((start, rest)) = segment.split_once_str("*") else { return segment == name };
+    let (middle, end) = rest.rsplit_once_str("*").unwrap_or((b"", rest));
+    let inside = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
+    let after = |name: &'_ [u8], part: &[u8]| Some(name.find(part)? + part.len());
+    let mut parts = middle.split_str("*");
+    inside
+        .and_then(|inside| parts.try_fold(inside, |name, part| Some(&name[after(name, part)?..])))
+        .is_some()
 }
 
 impl PathPattern {
@@ -96,21 +104,26 @@ impl PathPattern {
 
     /// The path that it matches and that `path` is, or lies in. Of several it is the outermost.
     pub fn match_around<'p>(&self, path: &'p BStr) -> Option<&'p BStr> {
-        let ends = path.find_iter("/").chain([path.len()]);
-        ends.map(|end| path[..end].as_bstr()).find(|start| glob_matches(&self.glob, start))
+        let names: Vec<&[u8]> = path.split_str("/").collect();
+        let mut used: usize = 0;
+        for (index, run) in self.runs.iter().enumerate() {
+            let is_it =
+                |names: &[&[u8]]| run.iter().zip(names).all(|(segment, name)| fits(segment, name));
+            used += run.len()
+                + match index {
+                    0 => is_it(names.get(..run.len())?).then_some(0)?,
+                    _ => names[used..].windows(run.len()).position(is_it)?,
+                };
+        }
+        let end: usize = names[..used].iter().map(|name| name.len() + 1).sum();
+        Some(path[..end - 1].as_bstr())
     }
 
     /// Whether it could match something inside `folder`.
     pub fn may_match_inside(&self, folder: &BStr) -> bool {
-        let mut segments = self.glob.split_str("/");
-        for name in folder.split_str("/") {
-            match segments.next() {
-                Some(b"**") => return true,
-                Some(segment) if glob_matches(segment, name) => {}
-                _ => return false,
-            }
-        }
-        segments.next().is_some()
+        let (first, names) = (&self.runs[0], || folder.split_str("/"));
+        first.iter().zip(names()).all(|(segment, name)| fits(segment, name))
+            && (self.runs.len() > 1 || first.len() > names().count())
     }
 }
 
@@ -133,8 +146,10 @@ impl FromStr for PathPattern {
         if text.as_str() == "**" || text.as_str().split('/').any(is_misplaced) {
             return Err(cannot("`**` stands alone and before a name, as in **/package-lock.json"));
         }
-        let glob = text.to_ref().replace("?", "\\?").replace("[", "\\[").into();
-        Ok(Self { text, glob })
+        let segments: Vec<BString> = text.to_ref().split_str("/").map(Into::into).collect();
+        let runs = segments.split(|segment| segment == "**").enumerate();
+        let runs = runs.filter(|(index, run)| *index == 0 || !run.is_empty());
+        Ok(Self { runs: runs.map(|(_, run)| run.to_vec()).collect(), text })
     }
 }
 
@@ -221,6 +236,44 @@ mod tests {
         assert_eq!(around("apps/*/db", "apps/a/b/db/1.sql"), None);
         assert_eq!(around("./db/**", "db/m/1.sql").unwrap(), "db");
         assert_eq!(around("db", "db2/1.sql"), None);
+    }
+
+    #[test]
+    fn it_matches_as_git_does() {
+        use gix::glob::wildmatch::Mode;
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut jumble = |words: &[&str]| {
+            let picks = (0..random.usize(1..6)).map(|_| words[random.usize(..words.len())]);
+            picks.collect::<Vec<_>>().join("/")
+        };
+        let mut matches = 0;
+        for _ in 0..20_000 {
+            let pattern = jumble(&["**", "**", "*", "a", "ab", "a*", "*b", "a*a", "*a*b*"]) + "/*b";
+            let path = jumble(&["a", "b", "ab", "aa", "aba", "bab"]);
+            let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
+            let expected = ends.map(|end| &path[..end]).find(|start| {
+                gix::glob::wildmatch(
+                    pattern.as_str().into(),
+                    (*start).into(),
+                    Mode::NO_MATCH_SLASH_LITERAL,
+                )
+            });
+            assert_eq!(around(&pattern, &path).as_deref(), expected, "{pattern} {path}");
+            matches += usize::from(expected.is_some());
+        }
+        assert!(matches > 1000);
+    }
+
+    /// A matcher that tries every way would not end.
+    #[test]
+    fn many_stars_cost_little() {
+        let (path, name) = ("a/".repeat(200) + "c", "a".repeat(200));
+        for (stars, text) in [("**/", &path), ("**/a/", &path), ("**/*/", &path), ("*a", &name)] {
+            let pattern = stars.repeat(40) + "b";
+            assert_eq!(around(&pattern, text), None);
+            let name = Resource::from_ref(format!("refs/heads/{text}").as_bytes());
+            assert!(!pattern.parse::<RefGlob>().unwrap().matches(&name));
+        }
     }
 
     #[test]

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fence_common::limits::SHOWN_ENTRIES;
 use fence_common::marks::History;
+use fence_common::text::listed;
 use fence_common::{Refusal, Resource, Timestamp};
 use gix::ObjectId;
-use gix::bstr::ByteSlice;
+use gix::bstr::{BString, ByteSlice};
 
 use crate::branches::{Branch, Branches};
 use crate::faults::{combine, undecided};
@@ -17,7 +19,7 @@ use crate::repo::{Repository, Update, branch_name, split_namespace};
 use crate::rules::Rules;
 use crate::tokens::{Claim, Write};
 use crate::unique::Unique;
-use crate::{merges, paths, repo_rules, serial};
+use crate::{bounds, explain, merges, paths, repo_rules, serial};
 
 /// All that the rules are told about a push, but for the marks and the issuer's answer.
 pub struct Push<'a> {
@@ -70,9 +72,13 @@ struct View<'a> {
 
 /// A push whose writes are known.
 pub struct Examined<'a> {
-    push: &'a Push<'a>,
+    pub(crate) push: &'a Push<'a>,
     views: Vec<View<'a>>,
     reads_content: bool,
+    /// For each namespace, the rules of its file.
+    pub(crate) files: BTreeMap<String, Rules>,
+    /// A warning for each update whose paths could not be told, since it comes back under a limit.
+    pub(crate) excused: Vec<Refusal>,
     /// One for each update, in order.
     pub changes: Vec<RefChange>,
     /// One for each update, in order, and then one for each guarded path that changes. The caller
@@ -94,8 +100,9 @@ impl Push<'_> {
         }
         let writes =
             changes.iter().map(|change| Write::new(change.update.name.clone(), false)).collect();
+        let (views, files, excused) = Default::default();
         let mut examined =
-            Examined { push: self, views: Vec::new(), reads_content: false, changes, writes };
+            Examined { push: self, views, reads_content: false, files, excused, changes, writes };
         for (namespace, members) in namespaces {
             let proposals = if namespace.is_empty() { self.proposals } else { &[] };
             let mut file: Option<Rules> = None;
@@ -104,13 +111,17 @@ impl Push<'_> {
                 updates.extend(proposals);
                 file = repo_rules::in_force(self.repository, &namespace, &updates, self.pusher)?;
             }
-            for rules in
-                file.map_or_else(|| vec![self.rules.clone()], |file| self.rules.with_file(&file))
-            {
-                examined
-                    .apply(rules, &namespace, &members, proposals)
-                    .map_err(|error| undecided(&error))?;
+            let all = file
+                .as_ref()
+                .map_or_else(|| vec![self.rules.clone()], |file| self.rules.with_file(file));
+            let updates = updates_at(&examined.changes, &members);
+            all.last().map_or(Ok(()), |rules| {
+                bounds::require_few_trunks(self, rules, &namespace, &updates)
+            })?;
+            for rules in all {
+                examined.apply(rules, &namespace, &members, proposals)?;
             }
+            examined.files.extend(file.map(|file| (namespace, file)));
         }
         let paths = examined.paths().into_iter().map(|path| Write::new(path, true));
         examined.writes.extend(paths);
@@ -152,6 +163,19 @@ fn updates_at<'c>(changes: &'c [RefChange], positions: &[usize]) -> Vec<&'c Upda
     positions.iter().map(|position| &changes[*position].update).collect()
 }
 
+fn token_paths_changed_by(
+    branches: &Branches<'_>,
+    update: &Update,
+) -> anyhow::Result<BTreeSet<BString>> {
+    let patterns = branches.rules().token_paths().filter(|_| branch_name(&update.name).is_some());
+    let changed = paths::changed(branches, patterns, update)?;
+    let known = update.old.or(branches.trunks.first().map(|trunk| trunk.tip));
+    for path in &changed {
+        bounds::read_folders(branches.repository, known, update.new, path.as_bstr())?;
+    }
+    Ok(changed)
+}
+
 impl<'a> Examined<'a> {
     /// Notes what `rules` guard among the changes at `members`.
     fn apply(
@@ -160,7 +184,8 @@ impl<'a> Examined<'a> {
         namespace: &str,
         members: &[usize],
         proposals: &'a [Update],
-    ) -> anyhow::Result<()> {
+    ) -> Result<(), Refusal> {
+        let unreadable = |error: anyhow::Error| undecided(&error);
         let Push { repository, pusher, has_token, now, .. } = *self.push;
         for position in members {
             let RefChange { update, alias, .. } = &self.changes[*position];
@@ -178,17 +203,24 @@ impl<'a> Examined<'a> {
         if !has_paths && !needs_history && !may_be_an_agents_merge {
             return Ok(());
         }
-        let branches = Branches::read(repository, namespace, &rules, now)?;
-        let history = HistoryRule::new(&branches, &updates_at(&self.changes, members));
+        let branches = Branches::read(repository, namespace, &rules, now).map_err(unreadable)?;
+        let updates = updates_at(&self.changes, members);
+        bounds::read_new_commits(repository, &updates).map_err(unreadable)?;
+        let history = HistoryRule::new(&branches, &updates);
         for position in members {
-            let RefChange { update, paths, .. } = &mut self.changes[*position];
-            if rules.guard_history && pusher.is_agent {
-                self.writes[*position].drops_commits |= history.drops_commits(update)?;
-            }
-            if branch_name(&update.name).is_none() {
-                continue;
-            }
-            let changed = paths::changed(&branches, rules.token_paths(), update)?;
+            let (RefChange { update, paths, .. }, write) =
+                (&mut self.changes[*position], &mut self.writes[*position]);
+            let changed = (|| {
+                write.drops_commits |=
+                    rules.guard_history && pusher.is_agent && history.drops_commits(update)?;
+                token_paths_changed_by(&branches, update)
+            })();
+            let changed = changed.or_else(|error| {
+                self.excused.push(bounds::excuse(&branches, update, &error)?);
+                // There is no telling what it changes, so it needs a token for all that it could.
+                write.guarded_by_rule = true;
+                paths::matching(repository, rules.token_paths(), update.new).map_err(unreadable)
+            })?;
             paths.extend(changed.iter().map(|path| Resource::from_ref(path)));
         }
         self.views.push(View { rules, branches, members: members.to_vec(), proposals });
@@ -229,7 +261,16 @@ impl<'a> Examined<'a> {
                     continue;
                 }
                 let verdict = rule.judge(&change.update, write.mark.as_ref(), claim.token, &named);
-                match verdict.map_err(|error| undecided(&error))? {
+                let verdict = verdict.or_else(|error| {
+                    // What cannot be read may be anyone's, so only naming it lets it go.
+                    let is_named = change.update.old.is_some_and(|old| named.contains(&old));
+                    bounds::excuse(&view.branches, &change.update, &error)
+                        .and_then(|_| {
+                            is_named.then(History::default).ok_or_else(|| undecided(&error))
+                        })
+                        .map(Verdict::Keeps)
+                });
+                match verdict? {
                     Verdict::Keeps(history) => {
                         (change.history, write.history) = (Some(history.clone()), history)
                     }
@@ -259,11 +300,33 @@ impl<'a> Examined<'a> {
         check().map_err(|error| undecided(&error))
     }
 
+    /// Lines on who pushes, what needs a token, and [what is compared](explain). They show no mark, since a
+    /// refused agent would try that number.
+    pub fn explain(&self) -> Vec<String> {
+        let who = match self.push.pusher {
+            Pusher { is_agent: true, .. } => "an agent's account",
+            Pusher { is_forge_made: true, .. } => "the forge, for a person",
+            Pusher { is_exempt: true, .. } => "exempt, and so a person",
+            _ => "not exempt, and so counts as an agent",
+        };
+        let guarded =
+            Vec::from_iter(self.writes.iter().filter(|it| it.is_guarded()).map(|it| &it.resource));
+        let guarded =
+            if guarded.is_empty() { "nothing".to_owned() } else { listed(&guarded, SHOWN_ENTRIES) };
+        let mut lines =
+            vec![format!("The pusher is {who}."), format!("Guarded by a token: {guarded}.")];
+        for View { branches, members, .. } in &self.views {
+            lines.extend(explain::compared(branches, &updates_at(&self.changes, members)));
+        }
+        lines.extend(self.views.is_empty().then(|| "No rule looks into this push.".to_owned()));
+        lines
+    }
+
     /// Applies Sound, Unique and Serial, as they hold for `pusher`.
     pub fn judge_order(&self, pusher: Pusher) -> Result<Findings, Refusal> {
         let mut findings = Findings::default();
         for view in self.views.iter().filter(|view| view.rules.orders_work()) {
-            self.judge_order_in(view, pusher, &mut findings).map_err(|error| undecided(&error))?;
+            self.judge_order_in(view, pusher, &mut findings)?;
         }
         Ok(findings)
     }
@@ -273,7 +336,7 @@ impl<'a> Examined<'a> {
         view: &View<'_>,
         pusher: Pusher,
         findings: &mut Findings,
-    ) -> anyhow::Result<()> {
+    ) -> Result<(), Refusal> {
         let View { rules, branches, members, proposals } = view;
         let mut updates = updates_at(&self.changes, members);
         updates.retain(|update| branch_name(&update.name).is_some());
@@ -290,9 +353,9 @@ impl<'a> Examined<'a> {
             request_heads: &request_heads,
         };
         let (sound, mut unique) = (Sound::new(branches, &incoming), Unique::new(&context));
-        for update in updates.into_iter().chain(*proposals) {
+        let mut judge = |update: &Update, findings: &mut Findings| -> anyhow::Result<()> {
             sound.judge(&context, update, findings)?;
-            for path in paths::touched(branches, &rules.guard_numbers, update)? {
+            for path in paths::to_judge(branches, &rules.guard_numbers, update)? {
                 unique.judge(update, path.as_bstr(), findings)?;
             }
             for path in paths::touched(branches, &rules.guard_serial, update)? {
@@ -300,6 +363,12 @@ impl<'a> Examined<'a> {
                 if is_proposal || paths::changes(branches, update, path.as_bstr())? {
                     serial::judge(&context, update, path.as_bstr(), findings)?;
                 }
+            }
+            Ok(())
+        };
+        for update in updates.into_iter().chain(*proposals) {
+            if let Err(error) = judge(update, findings) {
+                findings.warnings.push(bounds::excuse(branches, update, &error)?);
             }
         }
         Ok(())

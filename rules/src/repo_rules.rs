@@ -2,12 +2,39 @@
 //! push. So no push can loosen the rules that judge it.
 
 use fence_common::{Code, Refusal};
+use gix::ObjectId;
 
 use crate::faults::undecided;
 use crate::file::{self, Found, NAME};
 use crate::pusher::Pusher;
 use crate::repo::{Repository, Update};
 use crate::rules::Rules;
+
+/// The default branch's tip. `None` if there is no such branch.
+pub(crate) fn default_tip(
+    repository: &Repository,
+    namespace: &str,
+) -> anyhow::Result<Option<ObjectId>> {
+    let name = repository.refs.default_branches(namespace)?.pop();
+    Ok(name.map(|name| repository.refs.tip(&name)).transpose()?.flatten())
+}
+
+/// Those of `updates` that put another file in force, or none: they move the default branch, or create
+/// one that takes its place.
+pub(crate) fn replacing<'u>(
+    repository: &Repository,
+    namespace: &str,
+    updates: &[&'u Update],
+) -> anyhow::Result<Vec<&'u Update>> {
+    let (names, mut found) = (repository.refs.default_branches(namespace)?, Vec::<&Update>::new());
+    for update in updates.iter().filter(|update| names.contains(&update.name)) {
+        let file =
+            repository.compare(default_tip(repository, namespace)?, update.new, NAME.into())?;
+        let is_idle = update.old.is_none() && update.new.is_none();
+        found.extend((file.before != file.after && !is_idle).then_some(update));
+    }
+    Ok(found)
+}
 
 /// The rules in the file, for the `updates` of one namespace. It refuses an update that would break
 /// the file on the default branch, and any change to it there by an agent's account.
@@ -18,25 +45,16 @@ pub fn in_force(
     pusher: Pusher,
 ) -> Result<Option<Rules>, Refusal> {
     let unreadable = |error: anyhow::Error| undecided(&error);
-    let Some(default_branch) = repository.refs.default_branch(namespace).map_err(unreadable)?
-    else {
-        return Ok(None);
-    };
-    let tip = repository.refs.tip(&default_branch).map_err(unreadable)?;
-    let mut is_replaced = false;
-    if let Some(update) = updates.iter().find(|update| update.name == default_branch) {
-        let file = repository.compare(tip, update.new, NAME.into()).map_err(unreadable)?;
-        is_replaced = file.before != file.after;
-        if is_replaced && pusher.is_agent {
-            let cause = format!("an agent's account cannot change {NAME} on {default_branch}");
+    let tip = default_tip(repository, namespace).map_err(unreadable)?;
+    let replacing = replacing(repository, namespace, updates).map_err(unreadable)?;
+    for update in &replacing {
+        if pusher.is_agent {
+            let cause = format!("an agent's account cannot change {NAME} on {}", update.name);
             return Err(Refusal::new(Code::Denied, cause).with_remedy(
                 "Put the change on a branch of its own, and ask a person to merge that.",
             ));
         }
-        if is_replaced
-            && let Found::Broken(problem) =
-                file::read(repository, update.new).map_err(unreadable)?
-        {
+        if let Found::Broken(problem) = file::read(repository, update.new).map_err(unreadable)? {
             return Err(Refusal::new(Code::Invalid, problem).with_remedy(
                 "Mend the file, commit, and push again. The rules that are in force stay so.",
             ));
@@ -51,7 +69,7 @@ pub fn in_force(
             [only] if !pusher.is_agent => {
                 match file::read(repository, only.new).map_err(unreadable)? {
                     Found::Sound(rules) => Ok(Some(rules)),
-                    Found::Nothing if is_replaced => Ok(None),
+                    Found::Nothing if !replacing.is_empty() => Ok(None),
                     _ => Err(broken(&problem)),
                 }
             }

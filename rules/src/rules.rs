@@ -1,6 +1,7 @@
 //! Which rules are on. The server's settings and the rules file both come down to this.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::time::Duration;
 
 use fence_common::Resource;
@@ -86,6 +87,24 @@ impl Rules {
         !(self.migrations.is_empty()
             && self.guard_numbers.is_empty()
             && self.guard_serial.is_empty())
+    }
+
+    /// Each thing that they guard, in the rules file's words.
+    pub fn entries(&self) -> Vec<String> {
+        fn each<T: Display>(key: &'static str, list: &[T]) -> Vec<String> {
+            list.iter().map(|entry| format!("{key} {entry}")).collect()
+        }
+        [
+            Vec::from_iter(self.is_version_2.then(|| "version 2".to_owned())),
+            each("[[migrations]]", &self.migrations),
+            each("guard-numbers", &self.guard_numbers),
+            each("guard-serial", &self.guard_serial),
+            each("guard-path", &self.guard_path),
+            each("guard-ref", &self.guard_ref),
+            each("trunk", &self.trunk),
+            Vec::from_iter(self.guard_history.then(|| "guard-history".to_owned())),
+        ]
+        .concat()
     }
 
     /// The sets of rules that a push must pass when a rules file adds to these, the server's.

@@ -153,12 +153,8 @@ impl Judge<'_, '_> {
     }
 
     /// Numbers that the trunk would have more often than it had, and more than once. Old duplicates
-    /// may stay, since they may have been applied.
+    /// may stay, since they may have been applied. A new trunk may have those that another has now.
     fn duplicates_on_the_trunk(&self) -> anyhow::Result<Vec<Fault>> {
-        let old = match self.update.old {
-            Some(old) => Some(old),
-            None => self.context.branches.fork(self.new)?.base(),
-        };
         let mut groups: Vec<Vec<Migration>> =
             by_number(self.folder.migrations(Some(self.new))?).into_values().collect();
         groups.retain(|group| group.len() > 1);
@@ -166,10 +162,26 @@ impl Judge<'_, '_> {
         if groups.is_empty() {
             return Ok(Vec::new());
         }
-        let before = by_number(self.folder.migrations(old)?);
+        // A trunk's past is no excuse for a new one: it holds commits that were never its tip.
+        let Context { branches, may_edit_migrations, discards, .. } = self.context;
+        let olds = self.update.old.map_or_else(|| tips(&branches.trunks), |old| vec![old]);
+        if self.update.old.is_none()
+            && *may_edit_migrations
+            && olds.iter().any(|tip| discards.contains(tip))
+        {
+            return Ok(Vec::new());
+        }
+        let mut before: Vec<HashMap<Number, Vec<Migration>>> = Vec::new();
+        for old in olds {
+            before.push(by_number(self.folder.migrations(Some(old))?));
+        }
         let mut faults: Vec<Fault> = Vec::new();
         for mut group in groups {
-            let had = before.get(&group[0].number).map_or(&[][..], Vec::as_slice);
+            let had = before
+                .iter()
+                .filter_map(|old| old.get(&group[0].number))
+                .max_by_key(|had| had.len());
+            let had = had.map_or(&[][..], Vec::as_slice);
             if group.len() > had.len() {
                 // What the trunk had already comes first, and the last is the one to renumber.
                 group.sort_by_key(|migration| had.iter().all(|old| old.stem() != migration.stem()));

@@ -36,6 +36,8 @@ mod admin {
 
 mod agent {
     mod check;
+    pub mod check_jobs;
+    mod check_queues;
     mod cursor;
     mod files;
     mod first_write;
@@ -105,6 +107,7 @@ mod forges {
     mod ghes_names;
     mod gitaly;
     mod gitea;
+    mod gitea_actions;
     mod gitea_routes;
     mod gitea_team;
     pub mod gitlab;
@@ -116,7 +119,10 @@ mod hook {
     mod bad_input;
     mod connected;
     mod history;
+    mod idle_rules;
     mod landing;
+    mod limits;
+    mod new_trunks;
     mod numbers;
     mod paths;
     mod paths_against_git;

@@ -8,6 +8,7 @@ use Age::{Last, New, Old};
 use fence_common::client::{Client, Options};
 use fence_common::{Code, Token, wire};
 use fence_tests::agent::{Agent, Team};
+use fence_tests::gitea::{APP_INI, Gitea};
 use fence_tests::process::Signal;
 use fence_tests::redis::Redis;
 use fence_tests::sandbox::tool;
@@ -254,5 +255,21 @@ fn the_embedded_store_passes_back_and_forth_between_the_releases() {
         assert_eq!(grants[turn].token, turn as u64 + 1);
         issuer.process.signal(Signal::TERM);
         issuer.process.finish().ok();
+    }
+}
+
+/// A provisioning script fences a forge before anyone has used it.
+#[test]
+#[ignore = "slow to set up: tests/run --all runs it"]
+fn an_install_on_a_gitea_with_no_repository_works_as_in_the_first_release() {
+    for age in [Old, New] {
+        let gitea = Gitea::start(&["acme"]);
+        let mut install = gitea.sandbox.installer(&["--gitea", APP_INI]);
+        install.env("FENCE_BIN_DIR", age.program("fence-hook").with_file_name(""));
+        install.run().ok();
+        gitea.create_repository("acme", "shop");
+        let shop = gitea.clone_as("acme", "acme/shop", "shop");
+        shop.write(34, "x").ok();
+        shop.write(33, "x").refused("FENCED");
     }
 }

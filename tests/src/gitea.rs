@@ -135,7 +135,16 @@ impl Gitea {
 
     /// Gives `user` a key, and points `clone` at the SSH server.
     pub fn switch_to_ssh(&self, clone: &Clone, user: &str, repository: &str) {
-        let key = self.sandbox.at(&format!("{user}.ssh"));
+        self.switch_to_a_key(clone, (user, "POST user/keys"), repository);
+    }
+
+    /// The same, with a deploy key that `user` gives to the repository.
+    pub fn switch_to_a_deploy_key(&self, clone: &Clone, user: &str, repository: &str) {
+        self.switch_to_a_key(clone, (user, &format!("POST repos/{repository}/keys")), repository);
+    }
+
+    fn switch_to_a_key(&self, clone: &Clone, (user, route): (&str, &str), repository: &str) {
+        let key = clone.path.with_extension("ssh").display().to_string();
         self.sandbox
             .command("ssh-keygen")
             .args(["-qt", "ed25519", "-N", "", "-f", &key])
@@ -143,8 +152,8 @@ impl Gitea {
             .ok();
         self.api(
             user,
-            "POST user/keys",
-            &json!({"title": "test", "key": self.sandbox.read(format!("{key}.pub"))}),
+            route,
+            &json!({"title": "test", "read_only": false, "key": self.sandbox.read(format!("{key}.pub"))}),
         )
         .ok();
         let options = "-F /dev/null -o BatchMode=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null";

@@ -30,7 +30,7 @@ pub fn dispatch(cli: &Cli) -> anyhow::Result<Report> {
         Command::Show(args) => show::run(&session()?, args),
         Command::Push(args) => push::run(&session()?, args),
         Command::Reviewed(args) => review::confirm(&session()?, args),
-        Command::Check(args) => check::run(&session()?, args, !is_in_a_harness()),
+        Command::Check(args) => check::run(&session()?, args, !is_in_a_harness(), cli.json),
         Command::Run(args) => run::run(&session()?, args),
         Command::Renew { ttl } => status::renew(&session()?, *ttl),
         Command::Release(args) => release::run(&session()?, args),

@@ -1,10 +1,13 @@
 //! Checks the settings, the issuer, the remote's hook and the harnesses' wiring.
 
 use fence_common::{Code, Failure, Refusal};
+use fence_rules::coverage::{self, Survey};
+use fence_rules::file::NAME;
 use serde_json::json;
 
-use crate::git::WorkTree;
-use crate::git::snapshot::rules_in_work_tree;
+use crate::git::remote::Remote;
+use crate::git::snapshot::{Snapshot, rules_in_work_tree};
+use crate::git::{WorkTree, short_name};
 use crate::harness::wiring::health::{self, Finding};
 use crate::ops::report::{self, Report};
 use crate::ops::{init, probe, status};
@@ -59,6 +62,15 @@ pub fn run(session: &Session) -> anyhow::Result<Report> {
             Err(error) => (name, PROBLEM, report::describe(&error).replace('\n', " ")),
         }));
     checks.extend(advice_on_the_rules(&session.tree).map(|advice| ("rules", "WARNING", advice)));
+    if let Some(remote) = config.open_remote() {
+        // A remote that cannot be read has been reported above.
+        checks.extend(
+            idle_rules(&remote)
+                .unwrap_or_default()
+                .into_iter()
+                .map(|(state, text)| ("rules", state, text)),
+        );
+    }
     for finding in health::findings(session, &config) {
         checks.push(match finding {
             Finding::Fine(text) => ("harness", OK, text),
@@ -79,6 +91,43 @@ pub fn run(session: &Session) -> anyhow::Result<Report> {
         lines: lines.collect(),
         exit_code,
     })
+}
+
+/// Where the rules guard less than they seem to.
+fn idle_rules(remote: &Remote<'_>) -> anyhow::Result<Vec<(&'static str, String)>> {
+    let (snapshot, mut found) = (Snapshot::fetch(remote)?, Vec::<(&str, String)>::new());
+    let (Snapshot { heads, repository, rules, .. }, tree) = (&snapshot, remote.tree);
+    if !snapshot.has_rules_file {
+        return Ok(found);
+    }
+    if !(remote.is_the_clone() || heads.tips.is_empty())
+        && remote.ask_for_the_default_branch()?.is_none()
+    {
+        let so =
+            heads.default_branch.as_ref().map_or(format!("so no {NAME} is read there"), |name| {
+                format!(
+                    "so {} stands in as the default branch only until that changes",
+                    short_name(name.as_str())
+                )
+            });
+        let remedy = "An admin must set the default branch there: `git symbolic-ref HEAD refs/heads/BRANCH`.";
+        found.push((
+            PROBLEM,
+            format!("the HEAD of {} names no branch that exists, {so}. {remedy}", remote.name),
+        ));
+    }
+    // A file that has not reached the default branch is about the work that will bring it there.
+    let trunk = heads.default_branch.as_ref().and_then(|name| heads.tips.get(name).copied());
+    let has_landed = repository.entry(trunk, NAME.into())?.is_some();
+    let commit = if has_landed { trunk } else { tree.commit_id("HEAD")? };
+    let mut gaps = Survey::of(repository, rules, commit)?.warnings();
+    gaps.extend(coverage::gaps_among(&snapshot.branches()?)?);
+    if let Some(ours) = rules_in_work_tree(tree)?.filter(|ours| ours != rules) {
+        let more = Survey::of(repository, &ours, tree.commit_id("HEAD")?)?.warnings();
+        gaps.extend(Vec::from_iter(more.into_iter().filter(|gap| !gaps.contains(gap))));
+    }
+    found.extend(gaps.iter().map(|gap| ("WARNING", gap.in_one_line())));
+    Ok(found)
 }
 
 fn advice_on_the_rules(tree: &WorkTree) -> Option<String> {

@@ -7,6 +7,7 @@ use fence_common::wire::ErrorBody;
 use fence_common::{Failure, Refusal};
 use serde_json::json;
 
+use crate::ops::check::inert;
 use crate::ops::report::Report;
 
 pub fn report(report: &Report, as_json: bool) -> ExitCode {
@@ -15,7 +16,7 @@ pub fn report(report: &Report, as_json: bool) -> ExitCode {
     } else {
         report.text()
     };
-    let _ = std::io::stdout().write_all(text.as_bytes());
+    let _ = std::io::stdout().write_all(inert(text).as_bytes());
     ExitCode::from(report.exit_code)
 }
 
@@ -27,9 +28,9 @@ pub fn failure(error: anyhow::Error, as_json: bool) -> ExitCode {
             Ok(refusal) => json!(ErrorBody::from(refusal)),
             Err(_) => json!({"error": failure}),
         };
-        let _ = writeln!(std::io::stdout(), "{json}");
+        let _ = writeln!(std::io::stdout(), "{}", inert(json.to_string()));
     } else {
-        let _ = writeln!(std::io::stderr(), "{}", failure.message);
+        let _ = writeln!(std::io::stderr(), "{}", inert(failure.message.clone()));
     }
     ExitCode::from(failure.exit_code())
 }

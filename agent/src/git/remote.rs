@@ -13,6 +13,7 @@ use fence_common::git_version::GitVersion;
 use fence_common::text::first_line;
 use fence_common::{Code, Refusal, Resource};
 use fence_rules::ObjectId;
+pub use fence_rules::repo::usual_trunks;
 
 use super::work_tree::{WorkTree, object_id, short_name};
 use fence_common::git_process::despite_locks;
@@ -42,6 +43,8 @@ pub struct Remote<'a> {
     pub destination: String,
     /// Where that leads, which is what must be read.
     pub address: String,
+    /// Settings for git, as `key=value`, with which it is read.
+    pub settings: Vec<String>,
     /// How long it may say nothing.
     pub silence: Duration,
     /// Whether git may run a hook of the user's before a push, which may say nothing for longer.
@@ -56,10 +59,6 @@ pub struct Remote<'a> {
 pub struct Heads {
     pub tips: Tips,
     pub default_branch: Option<Resource>,
-}
-
-pub fn usual_trunks() -> [Resource; 2] {
-    [&b"refs/heads/main"[..], b"refs/heads/master"].map(Resource::from_ref)
 }
 
 impl Remote<'_> {
@@ -101,6 +100,8 @@ impl Remote<'_> {
 
     /// Runs a command that reads the remote, in one connection.
     fn ask(&self, arguments: &[&str]) -> anyhow::Result<String> {
+        let settings = self.settings.iter().flat_map(|setting| ["-c", setting]);
+        let arguments = &Vec::from_iter(settings.chain(arguments.iter().copied()));
         despite_locks(&mut self.tree.command(arguments), self.silence).or_else(|error| {
             self.require_new_git()?;
             Err(self.unreachable(&error).into())
@@ -145,11 +146,30 @@ impl Remote<'_> {
             None if at_head.len() > 1 => self.ask_for_the_default_branch()?,
             None => at_head.into_keys().next(),
         };
+        // As in the hook, where the remote's HEAD names no branch.
+        let found =
+            found.or_else(|| usual_trunks().into_iter().find(|name| heads.tips.contains_key(name)));
         if let Some(name) = found.as_ref().filter(|_| found != heads.default_branch) {
             self.tree.output(&["symbolic-ref", &self.default_link(), &self.ours(name.as_str())])?;
         }
         heads.default_branch = found;
         Ok(heads)
+    }
+
+    /// The commit of a ref that is no branch, such as a pull request's head.
+    pub fn fetch_one(&self, name: &str) -> anyhow::Result<Option<ObjectId>> {
+        let ours = format!("refs/fence/{}/request", self.name);
+        let flags = [
+            "fetch",
+            "--progress",
+            "--no-tags",
+            "--refmap=",
+            "--no-write-fetch-head",
+            "--no-recurse-submodules",
+            "--",
+        ];
+        self.ask(&[&flags[..], &[&self.address, &format!("+{name}:{ours}")]].concat())?;
+        self.tree.commit_id(&ours)
     }
 
     /// The symbolic ref by which we remember the default branch.
@@ -211,7 +231,8 @@ impl Remote<'_> {
         }
     }
 
-    fn ask_for_the_default_branch(&self) -> anyhow::Result<Option<Resource>> {
+    /// `None` if its HEAD names no branch that exists.
+    pub fn ask_for_the_default_branch(&self) -> anyhow::Result<Option<Resource>> {
         let listed = self.ask(&["ls-remote", "--symref", "--", &self.address, "HEAD"])?;
         let name =
             listed.lines().find_map(|line| line.strip_prefix("ref: ")?.strip_suffix("\tHEAD"));

@@ -146,7 +146,7 @@ fn fetch_migrations(tree: &WorkTree, repository: &Repository, rules: &Rules) -> 
     }
     let patterns = || rules.migrations.iter().flat_map(Rule::patterns);
     for trunk in Branches::read(repository, "", rules, Timestamp::now())?.trunks {
-        let folders = paths::differing(repository, patterns(), None, Some(trunk.tip))?;
+        let folders = paths::matching(repository, patterns(), Some(trunk.tip))?;
         let words = [trunk.tip.kind().empty_tree().to_string(), trunk.tip.to_string(), "--".into()];
         let words: Vec<String> =
             words.into_iter().chain(folders.iter().map(|it| spelt(it))).collect();

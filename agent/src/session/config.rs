@@ -204,6 +204,7 @@ impl Config {
             name: name.to_owned(),
             destination: name.to_owned(),
             address: self.push_url(name).unwrap_or_else(|| name.to_owned()),
+            settings: Vec::new(),
             silence: self.silence.unwrap_or(GIT_SILENCE),
             laptop: self.laptop(),
             has_pre_push_hook: self.tree.common_dir().join("hooks/pre-push").exists()

@@ -10,6 +10,8 @@ pub const DISCARD_OPTION: &str = "fence-discard";
 /// else, even where `fence-discard` names the same tip for the sake of an older hook. Such a hook
 /// refuses any unknown option that starts with `fence`, so this one does not.
 pub const REPLACES_OPTION: &str = "git-fence-replaces";
+/// Has the hook print what it compares. It is spelt so for the same reason.
+pub const EXPLAIN_OPTION: &str = "git-fence-explain";
 /// The hook refuses every push beneath this ref as FENCED, to show that it is running.
 pub const PROBE_REFS: &str = "refs/fence-probe/";
 /// A line in the answer to a probe, if the hook would refuse no real push.

@@ -13,8 +13,8 @@ mod requests;
 pub use answers::{Blocker, ErrorBody, Grant, Lease, LeasesPage, State, Waiter};
 pub use events::{Event, EventKind, EventsPage};
 pub use git::{
-    DISCARD_OPTION, PROBE_NOT_ENFORCED, PROBE_REFS, PROBE_SCOPE, PROOF_OPTION, RECEIPT,
-    REPLACES_OPTION, TOKEN_OPTION,
+    DISCARD_OPTION, EXPLAIN_OPTION, PROBE_NOT_ENFORCED, PROBE_REFS, PROBE_SCOPE, PROOF_OPTION,
+    RECEIPT, REPLACES_OPTION, TOKEN_OPTION,
 };
 pub use incidents::{End, Incident, IncidentsPage, RefusedWrite, Silence};
 pub use push::{PushFacts, RefChange};

@@ -34,8 +34,8 @@ pub fn coverage(
 }
 
 /// Marks show that a server is not new, so finding none of its repositories is a fault.
-fn vanished_repositories(census: &Census, state: &State) -> Option<Problem> {
-    if census.count > 0 {
+pub fn vanished_repositories(census: &Census, state: &State) -> Option<Problem> {
+    if !census.repositories.is_empty() {
         return None;
     }
     let has_marks =

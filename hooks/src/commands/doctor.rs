@@ -2,6 +2,7 @@ use fence_common::text::counted;
 use serde_json::json;
 
 use super::checks;
+use super::idle_rules::Findings;
 use super::location::Location;
 use super::proof::{self, Proof};
 use super::report::Report;
@@ -24,11 +25,23 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     let server = server.as_ref();
     let mut problems: Vec<Problem> = Vec::new();
     let mut notes: Vec<String> = server.notes(state);
+    let (mut census, mut warnings) = (server.census()?, Vec::<String>::new());
+    let mut folders: Vec<HooksFolder> = checks::fenced_projects(server, state)?;
+    if record.per_project {
+        census
+            .repositories
+            .retain(|(_, git_dir)| folders.iter().any(|it| it.hooks.starts_with(git_dir)));
+    } else {
+        folders.extend(server.hooks_folders()?);
+    }
     match installation.settings() {
         Ok(settings) => {
             problems.extend(server.objection_to(&settings));
             problems.extend(checks::issuer_problems(&settings));
             notes.extend(notes_on(&settings));
+            let found = Findings::of(server, state, record.forge, &settings, &census);
+            problems.extend(found.problems);
+            warnings = found.warnings;
         }
         Err(error) => problems.push(Problem::new(
             "settings",
@@ -39,14 +52,7 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     problems.extend(checks::mark_problems(&installation)?);
     problems.extend(checks::closed_state(state, server.pushers()));
 
-    let mut census = server.census()?;
-    notes.extend(census.doubt());
-    let mut folders: Vec<HooksFolder> = checks::fenced_projects(server, state)?;
-    if record.per_project {
-        census.count = folders.len();
-    } else {
-        folders.extend(server.hooks_folders()?);
-    }
+    notes.extend(census.doubt().filter(|_| !record.per_project));
     problems.extend(checks::coverage(server, state, &folders)?);
     let stub = folders.iter().find_map(HooksFolder::installed);
     if let Some(stub) = &stub {
@@ -62,10 +68,13 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     let proof = proof.map_err(|problem| problems.push(problem)).ok();
 
     let mut lines: Vec<String> = problems.iter().map(|p| format!("problem: {p}")).collect();
+    lines.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
     lines.extend(notes.iter().map(|note| format!("note: {note}")));
     match proof.zip(stub) {
         Some((proof, stub)) if problems.is_empty() => {
-            lines.push(format!("No problem found. The hook is in place for {census}."));
+            let but =
+                if warnings.is_empty() { "" } else { " with the hook, but mind the warnings" };
+            lines.push(format!("No problem found{but}. The hook is in place for {census}."));
             lines.extend(proof.claims(&stub));
         }
         _ => lines.push(format!("{} found.", counted(problems.len(), "problem", "problems"))),
@@ -73,8 +82,9 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     let json = json!({
         "ok": problems.is_empty(),
         "checked": folders.len(),
-        "repositories": census.count,
+        "repositories": census.repositories.len(),
         "problems": problems,
+        "warnings": warnings,
         "notes": notes,
     });
     Ok(proof::with_proved(Report::new(json, lines).failed_if(!problems.is_empty()), proof))

@@ -4,6 +4,7 @@ mod check_settings;
 mod checks;
 mod doctor;
 mod export;
+mod idle_rules;
 mod import;
 mod install;
 mod location;

@@ -14,6 +14,7 @@ pub fn identify(git_dir: &Path) -> Identity {
     Identity {
         repository: repository(git_dir),
         user: variable("REMOTE_USER").or_else(|| variable("USER")),
+        owner_of_the_key: None,
         is_forge_made: false,
     }
 }

@@ -11,6 +11,8 @@ use crate::state::Repository;
 
 /// Where a push opens a pull request, in the AGit flow.
 pub const PROPOSALS: &str = "refs/for/";
+/// With its id after this, the name of a deploy key. No account's name has a colon.
+pub const DEPLOY_KEY: &str = "deploy-key:";
 const ID_FILE: &str = "git-fence-id";
 
 pub fn identify() -> Option<Identity> {
@@ -24,9 +26,16 @@ pub fn identify() -> Option<Identity> {
     if is_wiki && !name.ends_with(".wiki") {
         name.push_str(".wiki");
     }
+    // The forge reports a push by a deploy key as one by the repository's owner.
+    let pusher = variable("GITEA_PUSHER_NAME");
+    let (user, owner_of_the_key) = match variable("GITEA_DEPLOY_KEY_ID").filter(|key| key != "0") {
+        Some(key) => (Some(format!("{DEPLOY_KEY}{key}")), pusher),
+        None => (pusher, None),
+    };
     Some(Identity {
         repository: Repository { id: Some(id), name },
-        user: variable("GITEA_PUSHER_NAME"),
+        user,
+        owner_of_the_key,
         is_forge_made,
     })
 }

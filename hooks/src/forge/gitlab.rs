@@ -62,7 +62,12 @@ fn identity(
     if id.starts_with("wiki-") && !name.ends_with(".wiki") {
         name.push_str(".wiki");
     }
-    Identity { repository: Repository { id: Some(id), name }, user, is_forge_made }
+    Identity {
+        repository: Repository { id: Some(id), name },
+        user,
+        owner_of_the_key: None,
+        is_forge_made,
+    }
 }
 
 /// What GitLab's logs call the request that a hook runs for.

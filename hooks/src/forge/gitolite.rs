@@ -17,6 +17,7 @@ pub fn identify(git_dir: &Path) -> Option<Identity> {
     Some(Identity {
         repository: Repository { id: Some(id), name },
         user: variable("GL_USER"),
+        owner_of_the_key: None,
         is_forge_made,
     })
 }

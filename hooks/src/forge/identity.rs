@@ -7,6 +7,8 @@ use crate::state::Repository;
 pub struct Identity {
     pub repository: Repository,
     pub user: Option<String>,
+    /// For a deploy key, the account that the forge takes it for.
+    pub owner_of_the_key: Option<String>,
     /// A merge button, a web editor or an API call, none of which can carry a token.
     pub is_forge_made: bool,
 }

@@ -11,7 +11,7 @@ mod identity;
 use std::path::{Path, PathBuf};
 
 use fence_common::Resource;
-pub use gitea::has_id as gitea_has_id;
+pub use gitea::{DEPLOY_KEY, has_id as gitea_has_id};
 pub use gitlab::{CLUSTER_FOLDER as GITALY_CLUSTER_FOLDER, request_id as gitaly_request_id};
 pub use identity::Identity;
 use serde::{Deserialize, Serialize};

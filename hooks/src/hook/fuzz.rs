@@ -2,7 +2,7 @@
 
 use fence_common::Resource;
 
-use super::note::{Notes, RefNote, Summary};
+use super::note::{Draft, Notes, RefNote};
 use super::process::ProcessKey;
 use super::{input, options};
 use crate::state::State;
@@ -76,7 +76,7 @@ fn a_note_reads_back_and_a_cut_or_garbled_one_does_not_panic() {
     let refs: Vec<_> = (0..9)
         .map(|n| (name(n), RefNote { paths: (0..=n).collect(), ..RefNote::default() }))
         .collect();
-    notes.write(Summary::default(), &refs).unwrap();
+    notes.write(Draft { refs: refs.clone(), ..Draft::default() }).unwrap();
     let note = notes.read().unwrap().unwrap();
     assert!(refs.iter().all(|(name, about)| note.about(name).unwrap() == *about));
     assert_eq!(note.about(&name(99)).unwrap(), RefNote::default());

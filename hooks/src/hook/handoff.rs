@@ -1,17 +1,16 @@
 //! How pre-receive leaves a push that it has passed to the hook that runs last.
 
-use fence_common::marks::Error;
-use fence_common::{Refusal, Resource, disk};
+use fence_common::Refusal;
 use fence_rules::repo::Update;
 use fence_rules::tokens::Claim;
 use fence_rules::{Examined, undecided};
 
+use super::gitaly::{notes, own_work};
 use super::invocation::Invocation;
-use super::note::{self, Notes, RefNote, Summary};
+use super::landing;
+use super::note::{self, Draft, Notes};
 use super::process::ProcessKey;
 use super::push::Push;
-use super::update_note::UpdateNote;
-use super::{landing, own_work};
 use crate::slots::stub::{Slot, is_runnable_stub};
 
 /// The hook in which the marks of this push rise, or `None` if no marks are kept.
@@ -48,13 +47,10 @@ pub fn with_token(
     match last_slot(push) {
         None => Ok(()),
         Some(Slot::PreReceive) => landing::raise(push, &mut examined.writes, claim, None),
-        Some(Slot::Update) => {
-            leave_update_notes(push, updates, UpdateNote::describe(examined, Some(claim)))
-        }
+        Some(Slot::Update) => Ok(notes::write(push, updates, one_for_each(examined, Some(claim)))?),
         Some(Slot::Transaction) => {
             require_transaction_hook(push.invocation)?;
-            let (summary, refs) = note::describe(examined, Some(claim.clone()));
-            leave_note(push, summary, &refs)
+            leave_note(push, Draft::of(examined, &examined.changes, Some(claim)))
         }
     }
 }
@@ -65,15 +61,15 @@ pub fn without_token(push: &Push<'_>, updates: &[Update], examined: &Examined<'_
         None | Some(Slot::PreReceive) => {}
         Some(Slot::Update) => {
             // An earlier push of the same update may have failed, and left its token behind.
-            updates.iter().for_each(|update| UpdateNote::remove(push, update));
+            updates.iter().for_each(|update| notes::remove(push, update));
             if examined.reads_content() {
-                let _ = leave_update_notes(push, updates, UpdateNote::describe(examined, None));
+                let _ = notes::write(push, updates, one_for_each(examined, None));
             }
         }
         Some(Slot::Transaction) => {
-            let (summary, refs) = note::describe(examined, None);
-            if summary.many_refs || !refs.is_empty() {
-                let _ = leave_note(push, summary, &refs);
+            let draft = Draft::of(examined, &examined.changes, None);
+            if draft.summary.many_refs || !draft.refs.is_empty() {
+                let _ = leave_note(push, draft);
             }
         }
     }
@@ -84,12 +80,9 @@ pub fn let_through(push: &Push<'_>, updates: &[Update]) -> Result<(), Refusal> {
     match last_slot(push) {
         None | Some(Slot::PreReceive) => Ok(()),
         Some(Slot::Update) => {
-            let note = UpdateNote { is_let_through: true, ..UpdateNote::default() };
-            leave_update_notes(push, updates, std::iter::repeat(note))
+            Ok(notes::write(push, updates, std::iter::repeat_with(Draft::let_through))?)
         }
-        Some(Slot::Transaction) => {
-            leave_note(push, Summary { is_let_through: true, ..Summary::default() }, &[])
-        }
+        Some(Slot::Transaction) => leave_note(push, Draft::let_through()),
     }
 }
 
@@ -105,32 +98,15 @@ pub fn require_transaction_hook(invocation: &Invocation<'_>) -> Result<(), Refus
         .with_remedy("An admin must run the installer again."))
 }
 
-fn leave_note(
-    push: &Push<'_>,
-    summary: Summary,
-    refs: &[(Resource, RefNote)],
-) -> Result<(), Refusal> {
+fn leave_note(push: &Push<'_>, draft: Draft) -> Result<(), Refusal> {
     let process = ProcessKey::nearest_receive_pack().ok_or_else(|| {
         Refusal::unavailable("the hook cannot find its git receive-pack in /proc")
             .with_remedy("An admin must mount /proc where hooks run.")
     })?;
     note::sweep(&push.state().notes_folder());
-    let notes = Notes::of(push.state(), process);
-    Ok(notes.write(summary, refs).map_err(Error::io("write in", notes.folder()))?)
+    Ok(Notes::of(push.state(), process).write(draft)?)
 }
 
-fn leave_update_notes(
-    push: &Push<'_>,
-    updates: &[Update],
-    notes: impl Iterator<Item = UpdateNote>,
-) -> Result<(), Refusal> {
-    let folder = push.notes_folder();
-    note::sweep(&folder);
-    disk::create_folder(disk::parent_of(&folder))
-        .and_then(|()| disk::create_folder(&folder))
-        .map_err(Error::io("create", &folder))?;
-    for (update, note) in updates.iter().zip(notes) {
-        note.write(push, update)?;
-    }
-    Ok(())
+fn one_for_each(examined: &Examined<'_>, claim: Option<&Claim>) -> impl Iterator<Item = Draft> {
+    examined.changes.chunks(1).map(move |change| Draft::of(examined, change, claim))
 }

@@ -5,6 +5,7 @@
 mod flight;
 #[cfg(test)]
 mod fuzz;
+mod gitaly;
 mod handoff;
 mod input;
 mod invocation;
@@ -13,17 +14,12 @@ mod landing;
 mod note;
 mod options;
 mod output;
-mod own_work;
 mod pre_receive;
 pub mod probe;
 mod process;
 mod push;
-mod ref_lock;
 mod repository;
 mod transaction;
-mod update;
-mod update_flight;
-mod update_note;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -54,8 +50,10 @@ pub fn run(stub_path: &Path, arguments: &[OsString]) -> ExitCode {
     let invocation = Invocation { stub, stub_path, arguments, git_dir, state };
     let outcome = match invocation.stub.slot {
         Slot::PreReceive => pre_receive::run(&invocation),
-        Slot::Update => update::run(&invocation),
-        Slot::Transaction if invocation.stub.forge == Forge::Gitlab => ref_lock::run(&invocation),
+        Slot::Update => gitaly::update::run(&invocation),
+        Slot::Transaction if invocation.stub.forge == Forge::Gitlab => {
+            gitaly::ref_lock::run(&invocation)
+        }
         Slot::Transaction => transaction::run(&invocation),
     };
     outcome.unwrap_or_else(|refusal| refuse(invocation.stub.forge, &refusal))

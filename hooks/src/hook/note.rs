@@ -1,9 +1,10 @@
-//! What pre-receive tells reference-transaction, which sees no push options. It holds no proof.
+//! What pre-receive tells the last hook, which sees no push options. It holds no proof.
 //!
 //! A note is a line of JSON, then one line for each ref that has something more to it. Git may
 //! start the hook once for every ref, so those lines are sorted and of one width: finding one
 //! takes a few reads, and a push of many refs stays linear.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::fs::FileExt;
@@ -12,7 +13,7 @@ use std::time::Duration;
 
 use fence_common::Resource;
 use fence_common::disk::{self, Disk, Flush, RealDisk};
-use fence_common::marks::History;
+use fence_common::marks::{Error, History};
 use fence_rules::repo::Update;
 use fence_rules::tokens::{self, Claim};
 use fence_rules::{Examined, RefChange};
@@ -55,21 +56,6 @@ pub struct RefNote {
 }
 
 impl RefNote {
-    /// All but the paths.
-    pub fn of(examined: &Examined<'_>, change: &RefChange) -> Self {
-        let Update { old, new, .. } = change.update;
-        let mut note = Self {
-            is_blind_delete: change.is_blind_delete,
-            keeps_history: change.history.is_some(),
-            base: change.history.as_ref().and_then(|history| history.base.clone()),
-            ..Self::default()
-        };
-        if new.is_none() && examined.reads_content() {
-            note.judged_tip = Some(old.map(|id| id.to_string()).unwrap_or_default());
-        }
-        note
-    }
-
     /// The write to the ref itself.
     pub fn write_for(&self, update: &Update) -> tokens::Write {
         let mut write = tokens::Write::new(update.name.clone(), false);
@@ -81,27 +67,71 @@ impl RefNote {
     }
 }
 
-/// What landing needs to know about a push, and about those of its refs that are special.
-pub fn describe(
-    examined: &Examined<'_>,
-    claim: Option<Claim>,
-) -> (Summary, Vec<(Resource, RefNote)>) {
-    let paths = examined.paths();
-    let mut notes: Vec<(Resource, RefNote)> = Vec::new();
-    for change in &examined.changes {
-        let note = RefNote {
-            paths: change.paths.iter().filter_map(|path| paths.binary_search(path).ok()).collect(),
-            ..RefNote::of(examined, change)
-        };
-        if note != RefNote::default() {
-            notes.push((change.update.name.clone(), note));
+/// A note that has not been written yet.
+#[derive(Default)]
+pub struct Draft {
+    pub summary: Summary,
+    /// Only the refs that are special.
+    pub refs: Vec<(Resource, RefNote)>,
+}
+
+impl Draft {
+    /// For `changes`, which are all those of a push or one of them.
+    pub fn of(examined: &Examined<'_>, changes: &[RefChange], claim: Option<&Claim>) -> Self {
+        let paths: BTreeSet<&Resource> = changes.iter().flat_map(|change| &change.paths).collect();
+        let paths: Vec<Resource> = paths.into_iter().cloned().collect();
+        let mut refs: Vec<(Resource, RefNote)> = Vec::new();
+        for change in changes {
+            let Update { old, new, .. } = change.update;
+            let is_a_judged_delete = new.is_none() && examined.reads_content();
+            let note = RefNote {
+                is_alias: false,
+                paths: change
+                    .paths
+                    .iter()
+                    .filter_map(|path| paths.binary_search(path).ok())
+                    .collect(),
+                is_blind_delete: change.is_blind_delete,
+                judged_tip: is_a_judged_delete
+                    .then(|| old.map(|id| id.to_string()).unwrap_or_default()),
+                keeps_history: change.history.is_some(),
+                base: change.history.as_ref().and_then(|history| history.base.clone()),
+            };
+            if note != RefNote::default() {
+                refs.push((change.update.name.clone(), note));
+            }
+            if let Some(alias) = &change.alias {
+                refs.push((alias.clone(), RefNote { is_alias: true, ..RefNote::default() }));
+            }
         }
-        if let Some(alias) = &change.alias {
-            notes.push((alias.clone(), RefNote { is_alias: true, ..RefNote::default() }));
+        let many_refs = changes.len() > 1;
+        Self {
+            summary: Summary { claim: claim.cloned(), is_let_through: false, many_refs, paths },
+            refs,
         }
     }
-    let many_refs = examined.changes.len() > 1;
-    (Summary { claim, is_let_through: false, many_refs, paths }, notes)
+
+    /// For a push that the last hook must not judge.
+    pub fn let_through() -> Self {
+        Self { summary: Summary { is_let_through: true, ..Summary::default() }, refs: Vec::new() }
+    }
+
+    /// Not synced: a note is of no use after a crash.
+    pub fn write(self, path: &Path) -> io::Result<()> {
+        let line = |(name, note): &(Resource, RefNote)| {
+            Ok(hashed(name.as_str()) + &serde_json::to_string(note)?)
+        };
+        let mut lines: Vec<String> = self.refs.iter().map(line).collect::<io::Result<_>>()?;
+        lines.sort_unstable();
+        let (width, summary) = (lines.iter().map(String::len).max().unwrap_or(0), self.summary);
+        let header = Header { version: VERSION, width: width + 1, count: lines.len(), summary };
+        let mut content = serde_json::to_vec(&header)?;
+        content.push(b'\n');
+        for line in lines {
+            writeln!(content, "{line:width$}")?;
+        }
+        RealDisk.write(path, &content, Flush::Later).inspect_err(|_| drop(fs::remove_file(path)))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -119,6 +149,7 @@ pub struct Notes {
 }
 
 pub struct Note {
+    path: PathBuf,
     file: File,
     header: Header,
     lines_at: usize,
@@ -134,51 +165,18 @@ impl Notes {
         Self { folder: state.notes_folder(), process }
     }
 
-    pub fn folder(&self) -> &Path {
-        &self.folder
-    }
-
     pub fn file(&self, extension: &str) -> PathBuf {
         self.folder.join(format!("{}.{extension}", self.process.as_str()))
     }
 
-    /// Not synced: a note is of no use after a crash.
-    pub fn write(&self, summary: Summary, refs: &[(Resource, RefNote)]) -> io::Result<()> {
-        let line = |(name, note): &(Resource, RefNote)| {
-            Ok(hashed(name.as_str()) + &serde_json::to_string(note)?)
-        };
-        let mut lines: Vec<String> = refs.iter().map(line).collect::<io::Result<_>>()?;
-        lines.sort_unstable();
-        let width = lines.iter().map(String::len).max().unwrap_or(0);
-        let header = Header { version: VERSION, width: width + 1, count: lines.len(), summary };
-        let mut content = serde_json::to_vec(&header)?;
-        content.push(b'\n');
-        for line in lines {
-            writeln!(content, "{line:width$}")?;
-        }
-        disk::create_folder(&self.folder)?;
-        let path = self.file("note");
-        RealDisk.write(&path, &content, Flush::Later).inspect_err(|_| drop(fs::remove_file(&path)))
+    pub fn write(&self, draft: Draft) -> Result<(), Error> {
+        let written =
+            disk::create_folder(&self.folder).and_then(|()| draft.write(&self.file("note")));
+        written.map_err(Error::io("write in", &self.folder))
     }
 
-    pub fn read(&self) -> io::Result<Option<Note>> {
-        let file = match File::open(self.file("note")) {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
-                return Ok(None);
-            }
-            file => file?,
-        };
-        let mut line: Vec<u8> = Vec::new();
-        let lines_at = BufReader::new(&file).read_until(b'\n', &mut line)?;
-        let header: Header = serde_json::from_slice(&line)?;
-        let size = header.width.checked_mul(header.count).and_then(|n| n.checked_add(lines_at));
-        if header.version != VERSION || size.map(|size| size as u64) != Some(file.metadata()?.len())
-        {
-            return Err(io::Error::other("it is cut short, or from another version of git-fence"));
-        }
-        Ok(Some(Note { file, header, lines_at }))
+    pub fn read(&self) -> Result<Option<Note>, Error> {
+        Note::open(&self.file("note"))
     }
 
     pub fn record_landed<'r>(&self, names: impl Iterator<Item = &'r Resource>) -> io::Result<()> {
@@ -188,17 +186,47 @@ impl Notes {
 
     pub fn landed(&self) -> Vec<String> {
         let text = fs::read_to_string(self.file("landed")).unwrap_or_default();
-        let names: std::collections::BTreeSet<&str> = text.lines().collect();
+        let names: BTreeSet<&str> = text.lines().collect();
         names.into_iter().map(str::to_owned).collect()
     }
 }
 
 impl Note {
+    /// `None` if there is none.
+    pub fn open(path: &Path) -> Result<Option<Self>, Error> {
+        let read = |file: File| -> io::Result<Self> {
+            let mut line: Vec<u8> = Vec::new();
+            let lines_at = BufReader::new(&file).read_until(b'\n', &mut line)?;
+            let header: Header = serde_json::from_slice(&line)?;
+            let size = header.width.checked_mul(header.count).and_then(|n| n.checked_add(lines_at));
+            if header.version != VERSION
+                || size.map(|size| size as u64) != Some(file.metadata()?.len())
+            {
+                return Err(io::Error::other(
+                    "it is cut short, or from another version of git-fence",
+                ));
+            }
+            Ok(Self { path: path.to_owned(), file, header, lines_at })
+        };
+        match File::open(path) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                Ok(None)
+            }
+            file => file.and_then(read).map(Some).map_err(Error::io("read", path)),
+        }
+    }
+
     pub fn summary(&self) -> &Summary {
         &self.header.summary
     }
 
-    pub fn about(&self, name: &Resource) -> io::Result<RefNote> {
+    pub fn about(&self, name: &Resource) -> Result<RefNote, Error> {
+        self.search(name).map_err(Error::io("read", &self.path))
+    }
+
+    fn search(&self, name: &Resource) -> io::Result<RefNote> {
         let (mut low, mut high) = (0, self.header.count);
         while low < high {
             let middle = low + (high - low) / 2;

@@ -1,6 +1,8 @@
 //! The push options that are meant for the fence.
 
-use fence_common::wire::{DISCARD_OPTION, PROOF_OPTION, REPLACES_OPTION, TOKEN_OPTION};
+use fence_common::wire::{
+    DISCARD_OPTION, EXPLAIN_OPTION, PROOF_OPTION, REPLACES_OPTION, TOKEN_OPTION,
+};
 use fence_common::{Proof, Refusal, Token};
 use gix::ObjectId;
 
@@ -16,6 +18,7 @@ pub struct Options {
     pub discards: Vec<ObjectId>,
     /// The tips for which only the history rule is lifted. None of them is among the discards.
     pub replaced: Vec<ObjectId>,
+    pub explains: bool,
 }
 
 pub fn from_environment() -> Result<Options, Refusal> {
@@ -56,7 +59,7 @@ pub fn parse(given: impl Iterator<Item = String>) -> Result<Options, Refusal> {
             _ if is_near_miss(&option) => {
                 return Err(invalid(&"it is not one of the fence's options"));
             }
-            _ => {}
+            _ => options.explains |= option == EXPLAIN_OPTION,
         }
     }
     if options.token.is_none() && options.proof.is_some() {

@@ -28,6 +28,11 @@ pub fn advise(warning: &Refusal) {
     say(&format!("{WARNING}{}", warning.in_one_line()));
 }
 
+/// A line of what was compared.
+pub fn explain(line: impl AsRef<str>) {
+    say(&format!("git-fence: {}", printable(line.as_ref())));
+}
+
 /// A pusher who has hung up must not change the verdict, as `eprintln!` would by panicking.
 pub fn say(text: &str) {
     let _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());

@@ -14,7 +14,7 @@ use fence_rules::{Examined, Pusher, combine};
 use super::input::{self, Input};
 use super::invocation::Invocation;
 use super::options::{self, Options};
-use super::output::{advise, say};
+use super::output::{advise, explain, say};
 use super::push::{Push, Record};
 use super::{handoff, issuer, probe, repository};
 use crate::state::decisions::Outcome;
@@ -37,6 +37,7 @@ pub fn run(invocation: &Invocation<'_>) -> Result<ExitCode, Refusal> {
             push.refuse(refusal, &record)?;
             let _ = handoff::let_through(&push, &input.updates);
         }
+        record.notices.iter().for_each(advise);
         let verdict = invocation.run_earlier_hook(Some(&raw))?;
         if verdict != ExitCode::SUCCESS {
             issuer::tell_of_late_refusal(&push, &record, Code::Denied);
@@ -82,8 +83,12 @@ fn decide(
         }
         examined => examined?,
     };
+    record.notices = examined.notices();
     let marks = push.read_marks(&mut examined.writes);
     record.writes.clone_from(&examined.writes);
+    if options.explains {
+        examined.explain().iter().for_each(explain);
+    }
     let is_an_agents_merge = policy.agent_merges
         && pusher.is_agent
         && pusher.is_forge_made
@@ -99,8 +104,9 @@ fn decide(
         handoff::let_through(push, &input.updates)?;
     }
     warnings.iter().for_each(advise);
-    let is_of_note =
-        marks.is_err() || !warnings.is_empty() || examined.writes.iter().any(Write::is_guarded);
+    let is_of_note = marks.is_err()
+        || !(warnings.is_empty() && record.notices.is_empty())
+        || examined.writes.iter().any(Write::is_guarded);
     if is_of_note {
         push.log(exemption(pusher), record, warnings.first());
     }
@@ -122,7 +128,7 @@ fn hold_to_tokens(
     let Some(mut claim) = record.claim.clone() else {
         tokens::judge(&examined.writes, None)?;
         judge_order(push, examined)?.iter().for_each(advise);
-        if !options.discards.is_empty() {
+        if !(options.discards.is_empty() && record.notices.is_empty()) {
             push.log(Outcome::Passed, record, None);
         }
         handoff::without_token(push, updates, examined);

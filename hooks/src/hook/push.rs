@@ -32,6 +32,8 @@ pub struct Record {
     pub discards: Vec<ObjectId>,
     pub writes: Vec<Write>,
     pub claim: Option<Claim>,
+    /// What it does to the rules themselves, if it passes.
+    pub notices: Vec<Refusal>,
 }
 
 impl Record {
@@ -106,13 +108,16 @@ impl<'a> Push<'a> {
     }
 
     pub fn pusher(&self) -> Pusher {
-        let user = self.identity.user.as_deref();
-        let is_in = |globs: &[NameGlob]| {
-            user.is_some_and(|user| globs.iter().any(|glob| glob.matches(user)))
+        let Identity { user, owner_of_the_key, .. } = &self.identity;
+        let is_in = |name: &Option<String>, globs: &[NameGlob]| {
+            name.as_ref().is_some_and(|name| globs.iter().any(|glob| glob.matches(name)))
         };
         Pusher {
-            is_agent: is_in(&self.policy.agent_user),
-            is_exempt: is_in(&self.policy.exempt_user),
+            // A key has no more rights than the account that can make it.
+            is_agent: [user, owner_of_the_key]
+                .iter()
+                .any(|name| is_in(name, &self.policy.agent_user)),
+            is_exempt: is_in(user, &self.policy.exempt_user),
             is_forge_made: self.identity.is_forge_made,
         }
     }
@@ -170,10 +175,13 @@ impl<'a> Push<'a> {
         decision.holder = claim.and_then(|claim| claim.holder.clone());
         PushFacts { commits: decision.commits, discards: decision.discards, .. } =
             record.facts(None);
-        if let Some(refusal) = why {
-            decision = decision.because(&refusal.cause);
-            decision.code = Some(refusal.code);
+        let notices = record.notices.iter().filter(|_| outcome != Outcome::Refused);
+        let causes: Vec<&str> =
+            why.into_iter().chain(notices).map(|it| it.cause.as_str()).collect();
+        if !causes.is_empty() {
+            decision = decision.because(&causes.join("; "));
         }
+        decision.code = why.map(|refusal| refusal.code);
         let _ = decisions::append(self.state(), &decision);
     }
 

@@ -5,11 +5,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
-use fence_common::Refusal;
+use fence_common::{Refusal, Resource};
 use fence_rules::repo::{ObjectFolders, Refs, Repository};
-use fence_rules::undecided;
+use fence_rules::{ObjectId, undecided};
 use gix::bstr::ByteSlice;
 use gix::hash::Kind;
+
+use super::push::Push;
 
 pub fn open(git_dir: &Path, hash: Kind) -> Result<Repository, Refusal> {
     let own = git_dir.join("objects");
@@ -24,7 +26,12 @@ pub fn open(git_dir: &Path, hash: Kind) -> Result<Repository, Refusal> {
     Ok(Repository::new(refs(git_dir, hash), folders, hash))
 }
 
-pub fn refs(git_dir: &Path, hash: Kind) -> Refs {
+/// Where a ref is at this moment.
+pub fn tip(push: &Push<'_>, hash: Kind, name: &Resource) -> Result<Option<ObjectId>, Refusal> {
+    refs(&push.invocation.git_dir, hash).tip(name).map_err(|error| undecided(&error))
+}
+
+fn refs(git_dir: &Path, hash: Kind) -> Refs {
     Refs::open(git_dir, hash, Path::new("git"))
 }
 

@@ -16,7 +16,8 @@ use crate::state::{Repository, State};
 
 /// The repositories that a server has now.
 pub struct Census {
-    pub count: usize,
+    /// The name and git folder of each. On GitLab, whose folders have no names, one is its folder's.
+    pub repositories: Vec<(String, PathBuf)>,
     /// The folders that were searched for them.
     pub places: Vec<PathBuf>,
 }
@@ -24,7 +25,7 @@ pub struct Census {
 impl Census {
     /// A new server and a volume that is not mounted look the same.
     pub fn doubt(&self) -> Option<String> {
-        (self.count == 0).then(|| {
+        self.repositories.is_empty().then(|| {
             "No repository was found. If the server has any, they are elsewhere or their volume \
              is not mounted, and they are NOT known to be fenced."
                 .to_owned()
@@ -35,7 +36,12 @@ impl Census {
 impl fmt::Display for Census {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let places: Vec<String> = self.places.iter().map(|p| p.display().to_string()).collect();
-        write!(f, "{} in {}", counted(self.count, "repository", "repositories"), places.join(", "))
+        write!(
+            f,
+            "{} in {}",
+            counted(self.repositories.len(), "repository", "repositories"),
+            places.join(", ")
+        )
     }
 }
 

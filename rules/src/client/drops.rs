@@ -67,7 +67,8 @@ impl Outgoing<'_> {
             return Ok(Fate::Loses(Vec::new()));
         };
         let (new, is_trunk) = (Vec::from_iter(update.new), branches.is_trunk(&update.name));
-        let staying = if is_trunk { new.clone() } else { [new.clone(), self.staying()?].concat() };
+        let staying =
+            if is_trunk { new.clone() } else { [new.clone(), self.staying(update)?].concat() };
         let dropped = repository.commits_beyond(staying.clone(), old)?;
         // To delete a ref, one need not have had it.
         let mut never_had: BTreeSet<ObjectId> = BTreeSet::new();

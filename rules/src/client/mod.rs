@@ -11,6 +11,7 @@ pub mod journal;
 mod lines;
 mod outgoing;
 mod proposal;
+pub mod queue;
 pub mod rewrite;
 
 pub use audit::Audit;

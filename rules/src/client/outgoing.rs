@@ -7,7 +7,7 @@ use gix::ObjectId;
 use gix::bstr::{BString, ByteSlice};
 
 use crate::branches::{Branches, tips};
-use crate::file::NAME;
+use crate::coverage::notices::Step;
 use crate::history::HistoryRule;
 use crate::migration::Migration;
 use crate::order::Findings;
@@ -108,9 +108,9 @@ impl<'a> Outgoing<'a> {
         Ok((old != new && !moves_on).then_some(old))
     }
 
-    /// The tips of the trunks' histories that stay, whichever part of the push lands.
-    pub(super) fn staying(&self) -> anyhow::Result<Vec<ObjectId>> {
-        HistoryRule::new(self.branches, &Vec::from_iter(self.updates)).staying()
+    /// The tips of the trunks' histories that `update` can count on, whichever part of the push lands.
+    pub(super) fn staying(&self, update: &Update) -> anyhow::Result<Vec<ObjectId>> {
+        HistoryRule::new(self.branches, &Vec::from_iter(self.updates)).staying(update)
     }
 
     /// Whether `update` edits or removes anything on a trunk that a server might take for a migration.
@@ -127,16 +127,32 @@ impl<'a> Outgoing<'a> {
     /// INVALID if it would leave the default branch with a broken rules file.
     pub fn judge_rules_file(&self) -> anyhow::Result<()> {
         let repository = self.branches.repository;
-        let default_branch = repository.refs.default_branch("")?;
-        for update in
-            self.updates.iter().filter(|update| Some(&update.name) == default_branch.as_ref())
-        {
-            let file = repository.compare(update.old, update.new, NAME.into())?;
-            if file.before != file.after {
-                repo_rules::in_force(repository, "", &[update], Pusher::default())?;
-            }
+        for update in repo_rules::replacing(repository, "", &Vec::from_iter(self.updates))? {
+            repo_rules::in_force(repository, "", &[update], Pusher::default())?;
         }
         Ok(())
+    }
+
+    /// The rules that it ends, and the gaps that it opens in them. What cannot be read is left out.
+    pub fn notices(&self) -> Vec<Refusal> {
+        let (branches, repository) = (self.branches, self.branches.repository);
+        let of = |update: &Update| -> anyhow::Result<Vec<Refusal>> {
+            let lands = repository.refs.default_branch("")?.as_ref() == Some(&update.name);
+            let (Some(new), Some(_)) = (update.new, branch_name(&update.name)) else {
+                return Ok(Vec::new());
+            };
+            let step = Step {
+                repository,
+                standing: &Rules::default(),
+                file: Some(branches.rules()),
+                trunk: repo_rules::default_tip(repository, "")?,
+                lands,
+                before: if update.old.is_some() { update.old } else { branches.fork(new)?.base() },
+                after: update.new,
+            };
+            Ok(step.ended()?.into_iter().chain(step.gaps()?).collect())
+        };
+        self.updates.iter().flat_map(|update| of(update).unwrap_or_default()).collect()
     }
 
     /// Applies Sound, Unique and Serial, and gives their warnings. `discards` are the tips that a person

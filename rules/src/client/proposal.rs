@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, bail};
+use fence_common::refusal::Facts;
 use fence_common::{Code, Refusal, Resource, Timestamp};
 use gix::ObjectId;
 
 use super::outgoing::{by_an_agent, judge_order};
+use super::queue::{Queued, Trial, is_a_queues};
 use crate::branches::{Branch, Branches};
 use crate::file::{self, Found};
 use crate::migrations::fix::Plan;
 use crate::migrations::{Landing, Sound, Subject};
 use crate::order::{CHECKED, Findings};
 use crate::repo::{Refs, Repository, Update};
-use crate::{Push, Pusher, Rules, combine};
+use crate::{Push, Pusher, Rules, combine, paths};
 
 /// Where the head of a trial merge is shown to the rules, as a pull request's head would be.
 const REQUESTS: &str = "refs/requests";
@@ -31,6 +33,10 @@ pub struct Proposal<'a> {
     pub own_branch: Option<Resource>,
     /// The branch that it is to be merged into.
     pub base: Resource,
+    /// If that is no trunk, the trunk that it is bound for in turn. Only what that has, has landed.
+    pub stacked_for: Option<Branch>,
+    /// If it is in a merge queue, what is known of its place there.
+    pub queued: Option<Queued>,
     /// The tips that a person means to overrule.
     pub discards: &'a [ObjectId],
     /// Whether it is taken for an agent's work.
@@ -46,21 +52,134 @@ type Tips = BTreeMap<Resource, ObjectId>;
 impl Proposal<'_> {
     /// Judges it by the rules file's validity, Sound, Unique and Serial, and gives the warnings. `tips`
     /// are the remote's branches.
-    pub fn judge(&self, tips: Tips) -> anyhow::Result<Vec<Refusal>> {
-        if let Found::Broken(problem) = file::read(self.repository, Some(self.commit))? {
-            bail!(Refusal::new(Code::Invalid, problem).with_remedy("Mend the file, and commit."));
+    pub fn judge(&self, mut tips: Tips) -> anyhow::Result<Vec<Refusal>> {
+        let Self { repository, commit, .. } = *self;
+        let base_tip = *tips.get(&self.base).context("the base is no branch")?;
+        self.require_a_sound_file(base_tip)?;
+        tips.retain(|name, _| *name == self.base || !is_a_queues(name));
+        let Some(Trial { onto, heads }) = self.trial(&tips, base_tip)? else {
+            return self.judge_among(tips);
+        };
+        let is_first = repository.contains(base_tip, onto)?;
+        let alone = |tip: ObjectId| Tips::from([(self.base.clone(), tip)]);
+        let is_a_mere_trial =
+            self.queued.is_none() && is_first && repository.commit(commit)?.parents.len() > 1;
+        let warnings = match self.queued.and_then(|queued| queued.onto) {
+            _ if is_a_mere_trial => self.judge_among(tips)?,
+            // The requests ahead answer for themselves, and open branches will come after.
+            Some(said) if said == onto && !is_first => {
+                self.judge_among(alone(onto)).map_err(in_line)?
+            }
+            _ if is_first => self.judge_among(alone(base_tip))?,
+            _ => {
+                self.judge_among(alone(onto)).map_err(in_line)?;
+                self.judge_among(alone(base_tip))?
+            }
+        };
+        let mut sources = alone(onto);
+        for (number, head) in heads.into_iter().enumerate() {
+            sources
+                .insert(Resource::from_ref(format!("{REQUESTS}/{number}/head").as_bytes()), head);
         }
+        let rules = Rules { migrations: Vec::new(), ..self.rules.clone() };
+        let merged = self.judge_merge(sources, &rules, Some(onto));
+        merged.map_err(|error| if is_first { error } else { in_line(error) })?;
+        Ok(warnings)
+    }
+
+    /// A file that was broken before the work began is not the work's fault.
+    fn require_a_sound_file(&self, base_tip: ObjectId) -> anyhow::Result<()> {
+        let Self { repository, commit, .. } = *self;
+        let Found::Broken(problem) = file::read(repository, Some(commit))? else { return Ok(()) };
+        let start = repository.merge_base(commit, base_tip)?.filter(|start| *start != commit);
+        let file = repository.compare(start, Some(commit), file::NAME.into())?;
+        if file.before == file.after {
+            return Ok(());
+        }
+        let facts =
+            Facts { resource: Some(Resource::from_ref(file::NAME.as_bytes())), ..Facts::default() };
+        bail!(
+            Refusal::new(Code::Invalid, problem)
+                .with_facts(facts)
+                .with_remedy("Mend the file, and commit.")
+        )
+    }
+
+    /// `None` if the commit is someone's own work, or has landed.
+    fn trial(&self, tips: &Tips, base_tip: ObjectId) -> anyhow::Result<Option<Trial>> {
+        let Self { repository, rules, commit, .. } = *self;
+        let is_a_tip = tips.values().any(|tip| *tip == commit);
+        let is_a_merge =
+            matches!(repository.commit(commit)?.parents[..], [onto, _] if onto == base_tip);
+        let may_be_one = self.own_branch.is_none() && (is_a_merge || !is_a_tip);
+        if !(may_be_one || self.queued.is_some())
+            || repository.contains(base_tip, commit)?
+            || paths::differing(repository, rules.all_paths(), Some(base_tip), Some(commit))?
+                .is_empty()
+        {
+            return Ok(None);
+        }
+        let remote = self.with(self.without_itself(tips.clone()));
+        let branches = Branches::read(
+            &remote,
+            "",
+            &Rules { never_rivals: Vec::new(), ..rules.clone() },
+            self.now,
+        )?;
+        let Some(queued) = self.queued else { return Trial::recognise(&branches, commit) };
+        let mut trial = Trial::of(&branches, commit, queued)?;
+        if let (Some(trial), Some(said)) = (&mut trial, queued.onto)
+            && !repository.contains(base_tip, said)?
+            && repository.contains(commit, said)?
+        {
+            trial.onto = said;
+        }
+        Ok(trial)
+    }
+
+    /// As a branch that is merged into the base, beside the other branches of `tips`.
+    fn judge_among(&self, tips: Tips) -> anyhow::Result<Vec<Refusal>> {
         let Findings { refusals, warnings } =
-            self.ask_sound(&tips, |sound, landing, subject| sound.check(landing, subject))?;
+            self.ask_sound(&tips, |sound, landing, subject| match &self.stacked_for {
+                Some(trunk) => sound.check_stacked(landing, trunk, subject),
+                None => sound.check(landing, subject),
+            })?;
         combine(refusals)?;
         let rules = &Rules { migrations: Vec::new(), ..self.rules.clone() };
-        Proposal { rules, ..self.clone() }.judge_by_unique_and_serial(tips)?;
+        let mut discards = self.discards.to_vec();
+        if let (Some(trunk), Some(&base_tip)) = (&self.stacked_for, tips.get(&self.base)) {
+            self.judge_edits_of_numbers(trunk, base_tip)?;
+            discards.push(base_tip);
+        }
+        Proposal { rules, discards: &discards, ..self.clone() }.judge_by_unique_and_serial(tips)?;
         Ok(warnings)
+    }
+
+    /// What stacked work does, beyond its base, to the numbered files that it has from `trunk`.
+    fn judge_edits_of_numbers(&self, trunk: &Branch, base_tip: ObjectId) -> anyhow::Result<()> {
+        let Self { repository, commit, .. } = *self;
+        let (Some(start), false) =
+            (repository.merge_base(commit, trunk.tip)?, self.discards.contains(&trunk.tip))
+        else {
+            return Ok(());
+        };
+        let then = repository.with_refs(Refs::given(
+            Some(trunk.name.clone()),
+            Tips::from([(trunk.name.clone(), start)]),
+        ));
+        let rules = Rules { guard_numbers: self.rules.guard_numbers.clone(), ..Rules::default() };
+        let old = repository.merge_base(commit, base_tip)?;
+        let update = [Update { name: self.base.clone(), old, new: Some(commit) }];
+        Ok(judge_order(&by_an_agent(&then, &rules, &update, self.now)).map(drop)?)
     }
 
     /// What would mend it, as far as Sound is concerned.
     pub fn plan_a_fix(&self, tips: &Tips) -> anyhow::Result<Plan> {
-        self.ask_sound(tips, |sound, landing, subject| sound.plan_a_fix(landing, subject))
+        // What only a stacked base has is not to be put back.
+        let is_agent = self.is_agents && self.stacked_for.is_none();
+        self.ask_sound(tips, |sound, landing, subject| {
+            sound.plan_a_fix(landing, Subject { is_agent, ..subject })
+        })
     }
 
     fn ask_sound<T>(
@@ -89,7 +208,8 @@ impl Proposal<'_> {
         {
             landing = Landing::direct(Branch { name, tip }, commit);
         }
-        let discards = if discards.contains(&tip) { &[landing.trunk.tip] } else { discards };
+        let also = discards.contains(&tip).then_some(landing.trunk.tip);
+        let discards = &[discards, also.as_slice()].concat();
         let subject = Subject {
             is_agent: self.is_agents,
             is_read_by_a_person,
@@ -102,14 +222,13 @@ impl Proposal<'_> {
     fn judge_by_unique_and_serial(&self, mut tips: Tips) -> anyhow::Result<()> {
         let Self { repository, rules, commit, discards, .. } = *self;
         let base_tip = *tips.get(&self.base).context("the base is no branch")?;
-        let parents = repository.commit(commit)?.parents;
         let to = |name: Resource, old: Option<ObjectId>| [Update { name, old, new: Some(commit) }];
-        let landing = to(self.base.clone(), parents.first().copied());
 
         // It has landed already, so all that is left to ask is whether it brought a number twice.
         if repository.contains(base_tip, commit)? {
             let rules = Rules { guard_serial: Vec::new(), ..rules.clone() };
-            return self.judge_merge(self.without_itself(tips), &rules, &landing);
+            let parent = repository.commit(commit)?.parents.first().copied();
+            return self.judge_merge(self.without_itself(tips), &rules, parent);
         }
         // What is not pushed yet comes after all that is, as it would in a push.
         if let Some(name) =
@@ -131,19 +250,12 @@ impl Proposal<'_> {
                 ..by_an_agent(&self.with(tips), rules, &[], self.now)
             })?;
         }
-
-        // A forge's trial merge is up to date by its making, which would hide that its head is not.
-        if let (None, [trunk, head]) = (&self.own_branch, parents.as_slice())
-            && repository.contains(base_tip, *trunk)?
-        {
-            tips.insert(Resource::from_ref(format!("{REQUESTS}/0/head").as_bytes()), *head);
-            self.judge_merge(tips, rules, &landing)?;
-        }
         Ok(())
     }
 
-    /// As the forge's merge button would make it.
-    fn judge_merge(&self, tips: Tips, rules: &Rules, landing: &[Update]) -> anyhow::Result<()> {
+    /// As the forge's merge button would make it, from `old`.
+    fn judge_merge(&self, tips: Tips, rules: &Rules, old: Option<ObjectId>) -> anyhow::Result<()> {
+        let landing = &[Update { name: self.base.clone(), old, new: Some(self.commit) }];
         let (remote, pusher) =
             (self.with(tips), Pusher { is_forge_made: true, ..Pusher::default() });
         let push = by_an_agent(&remote, rules, landing, self.now);
@@ -163,4 +275,13 @@ impl Proposal<'_> {
     fn with(&self, tips: Tips) -> Repository {
         self.repository.with_refs(Refs::given(Some(self.base.clone()), tips))
     }
+}
+
+/// Says what the base stands for, in a refusal of work that is not first in its queue.
+fn in_line(mut error: anyhow::Error) -> anyhow::Error {
+    if let Some(refusal) = error.downcast_mut::<Refusal>() {
+        let caveat = "That counts the requests ahead of this one in the queue. Mend it once they are merged.";
+        refusal.details.push(caveat.to_owned());
+    }
+    error
 }

@@ -15,7 +15,7 @@ use gix::objs::tree::EntryKind;
 
 use super::source::{Source, bytes};
 use super::tools::Tool;
-use crate::repo::{Change, Changes, Entry};
+use crate::repo::{Change, Changes, Entry, OverLimit};
 
 /// What has been read so far.
 #[derive(Default)]
@@ -31,6 +31,8 @@ pub(super) struct Kept {
 #[derive(Default)]
 struct Reading {
     tree: Option<Entry>,
+    /// How many names it has.
+    names: usize,
     items: BTreeMap<String, Rc<dyn Any>>,
     subfolders: BTreeSet<String>,
 }
@@ -134,11 +136,16 @@ impl<'a> Folder<'a> {
                 true => objects.differences(Change { before: reading.tree, ..change })?,
                 false => objects.newer_differences(change)?,
             };
-            kept.listed.set(kept.listed.get() + reading.items.len().max(differences.len()));
+            let had = differences.values().filter(|it| is_whole && it.before.is_some()).count();
+            reading.names =
+                reading.names + differences.values().filter(|it| it.after.is_some()).count() - had;
+            kept.listed.set(kept.listed.get() + reading.names);
             ensure!(
                 kept.listed.get() <= MIGRATION_FILES && start.matches('/').count() <= TREE_DEPTH,
-                "{} is over the limit of {MIGRATION_FILES} files, or of {TREE_DEPTH} folders deep",
-                self.path
+                OverLimit(format!(
+                    "{} is over the limit of {MIGRATION_FILES} files, or of {TREE_DEPTH} folders deep",
+                    self.path
+                ))
             );
             reading.take_in(differences, &start, reach, &read)?;
             items.extend(reading.items.values().filter_map(|item| Rc::clone(item).downcast().ok()));

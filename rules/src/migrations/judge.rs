@@ -17,6 +17,7 @@ use fence_common::git_process::spelt;
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 
+use super::fault::{Kind, beyond};
 use super::merge::{Landing, change_of};
 use super::next::Withdrawn;
 use super::outcome::{Outcome, outcomes};
@@ -130,6 +131,40 @@ impl<'a> Sound<'a> {
         self.verdict_of_a_check(landing, &cases, subject)
     }
 
+    /// The same, for work that is merged into another branch on its way to `trunk`. What only that branch
+    /// has has not landed, so it may be edited, and new versions may come before it.
+    pub fn check_stacked(
+        &self,
+        landing: &Landing,
+        trunk: &Branch,
+        subject: Subject<'_>,
+    ) -> anyhow::Result<Findings> {
+        let is_own = |claim: &Claim| Some(&claim.branch.name) == subject.own_branch;
+        let mut cases =
+            self.cases(&self.branches.rules().migrations, landing, &|_| true, &is_own)?;
+        let has_landed =
+            |it: &Rc<Migration>| !matches!(self.source.entry(trunk.tip, &it.path), Ok(None));
+        let mut edits: Vec<Vec<Rc<Migration>>> = Vec::new();
+        for Case { outcome, .. } in &mut cases {
+            outcome
+                .faults
+                .retain(|fault| fault.kind != Kind::Late || has_landed(&fault.migrations[1]));
+            edits.push(
+                std::mem::take(&mut outcome.altered).into_iter().filter(has_landed).collect(),
+            );
+        }
+        let mut findings = self.verdict_of_a_check(landing, &cases, subject)?;
+        for (Case { outcome, rivalries }, altered) in cases.iter_mut().zip(edits) {
+            (outcome.faults, outcome.doubtful, *rivalries) = Default::default();
+            outcome.altered = altered;
+        }
+        let landing = Landing { trunk: trunk.clone(), ..landing.clone() };
+        let Findings { refusals, warnings } = self.verdict_of_a_check(&landing, &cases, subject)?;
+        findings.refusals.extend(refusals);
+        findings.warnings.extend(warnings);
+        Ok(findings)
+    }
+
     pub(super) fn verdict_of_a_check(
         &self,
         landing: &Landing,
@@ -153,12 +188,65 @@ impl<'a> Sound<'a> {
         findings: &mut Findings,
     ) -> anyhow::Result<()> {
         let Some(tip) = update.new else { return Ok(()) };
+        let found = match self.flaws_of_a_new_trunk(update, tip)? {
+            None => self.cases_of(update, tip)?,
+            flaws => flaws,
+        };
+        let Some((landing, cases)) = found else { return Ok(()) };
+        let (pusher, is_a_person) = (context.pusher, context.may_edit_migrations);
+        let is_named = context.discards.contains(&landing.trunk.tip);
+        let lands = self.branches.is_trunk(&update.name);
+        let stance = Stance {
+            faults: answer(is_named && is_a_person, lands || pusher.needs_tokens()),
+            rivals: answer(is_named && is_a_person, pusher.needs_tokens()),
+            // Where nobody is exempt, naming the tip is the only way that a person has.
+            edits: [false, lands]
+                .map(|also| answer(is_named && !pusher.is_agent, !is_a_person || also)),
+        };
+        let reader = Reader::Pusher { is_a_person, is_the_forge: pusher.is_forge_made };
+        self.give(&landing, &cases, &stance, (reader, Some(&update.name)), findings)
+    }
+
+    /// What a new trunk's tool would stumble on, unless some trunk has the same now. A trunk's past is no
+    /// excuse, since it holds commits that were never its tip.
+    fn flaws_of_a_new_trunk(
+        &self,
+        update: &Update,
+        tip: ObjectId,
+    ) -> anyhow::Result<Option<(Landing, Vec<Case<'a>>)>> {
+        let mut first: Option<(Landing, Vec<Case<'a>>)> = None;
+        if update.old.is_some() || !self.branches.is_trunk(&update.name) {
+            return Ok(None);
+        }
+        for trunk in &self.branches.trunks {
+            let landing = Landing::direct(trunk.clone(), tip);
+            let mut cases =
+                self.cases(&self.branches.rules().migrations, &landing, &|_| true, &|_| true)?;
+            for Case { outcome, .. } in &mut cases {
+                let by_order = beyond(&outcome.faults, outcome.after.faults());
+                (outcome.faults, outcome.altered) =
+                    (beyond(&outcome.faults, &by_order), Vec::new());
+            }
+            if cases.iter().all(Case::is_clean) {
+                return Ok(None);
+            }
+            first.get_or_insert((landing, cases));
+        }
+        Ok(first)
+    }
+
+    /// What `update` does to the trunk that it moves, or is bound for.
+    fn cases_of(
+        &self,
+        update: &Update,
+        tip: ObjectId,
+    ) -> anyhow::Result<Option<(Landing, Vec<Case<'a>>)>> {
         let folders = self.folders_changed_by(update)?;
         if folders.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
         let is_own = |claim: &Claim| claim.branch.name == update.name;
-        let mut first: Option<(Landing, Vec<Case<'_>>)> = None;
+        let mut first: Option<(Landing, Vec<Case<'a>>)> = None;
         // A branch that is equally near to several trunks may be meant for any, so one of them will do.
         for landing in self.landings(update, tip)? {
             let rules = &self.branches.rules().migrations;
@@ -175,19 +263,7 @@ impl<'a> Sound<'a> {
                 break;
             }
         }
-        let Some((landing, cases)) = first else { return Ok(()) };
-        let (pusher, is_a_person) = (context.pusher, context.may_edit_migrations);
-        let is_named = context.discards.contains(&landing.trunk.tip);
-        let lands = self.branches.is_trunk(&update.name);
-        let stance = Stance {
-            faults: answer(is_named && is_a_person, lands || pusher.needs_tokens()),
-            rivals: answer(is_named && is_a_person, pusher.needs_tokens()),
-            // Where nobody is exempt, naming the tip is the only way that a person has.
-            edits: [false, lands]
-                .map(|also| answer(is_named && !pusher.is_agent, !is_a_person || also)),
-        };
-        let reader = Reader::Pusher { is_a_person, is_the_forge: pusher.is_forge_made };
-        self.give(&landing, &cases, &stance, (reader, Some(&update.name)), findings)
+        Ok(first)
     }
 
     fn folders_changed_by(&self, update: &Update) -> anyhow::Result<BTreeSet<String>> {

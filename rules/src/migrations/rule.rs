@@ -9,6 +9,8 @@ use gix::bstr::{BStr, ByteSlice};
 use serde::de::value::SeqAccessDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::sequence::{Migration, Trouble};
+use super::source::{Place, Source};
 use super::tools::Tool;
 use crate::paths;
 use crate::patterns::PathPattern;
@@ -119,6 +121,31 @@ impl Rule {
         Ok(folders)
     }
 
+    /// How many migrations its tool finds in each of its folders.
+    pub(crate) fn census(
+        &self,
+        repository: &Repository,
+        commit: ObjectId,
+    ) -> anyhow::Result<Vec<(String, usize)>> {
+        let (source, mut counts) = (Source::new(repository), Vec::<(String, usize)>::new());
+        let places =
+            Vec::from_iter(self.folders(repository, None, commit)?.iter().map(|it| Place::at(it)));
+        let is_one_sequence = self.tool.joins_folders || matches!(self.path, Paths::Together(_));
+        for places in places.chunks(if is_one_sequence { usize::MAX } else { 1 }) {
+            let all = &source.work(self, places, commit)?.migrations;
+            for Place { path, .. } in places {
+                let start = format!("{path}/");
+                let later = all[all.partition_point(|it| it.path < start)..].iter();
+                let inside = later.take_while(|it| it.path.starts_with(&start));
+                let is_skipped = |it: &Migration| {
+                    matches!(it.trouble, Some(Trouble::Odd(_))) && it.version.is_none()
+                };
+                counts.push((path.clone(), inside.filter(|it| !is_skipped(it)).count()));
+            }
+        }
+        Ok(counts)
+    }
+
     /// What is wrong with it that its types cannot tell.
     pub(crate) fn mistake(&self) -> Option<String> {
         if self.patterns().is_empty() {
@@ -136,9 +163,27 @@ impl Rule {
         before: Option<ObjectId>,
         after: ObjectId,
     ) -> anyhow::Result<BTreeSet<String>> {
-        let differing = paths::differing(repository, self.patterns(), before, Some(after))?;
+        let differing = match before {
+            None => paths::matching(repository, self.patterns(), Some(after))?,
+            before => paths::differing(repository, self.patterns(), before, Some(after))?,
+        };
         let kept = differing.iter().filter(|folder| self.covers(folder.as_bstr()));
         Ok(kept.map(|folder| spelt(folder)).collect())
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let all = |patterns: &[PathPattern]| {
+            Vec::from_iter(patterns.iter().map(ToString::to_string)).join(" and ")
+        };
+        write!(f, "{} in {}", self.tool, all(self.patterns()))?;
+        if !self.except.is_empty() {
+            write!(f, " except {}", all(&self.except))?;
+        }
+        let order = self.order.map(|order| format!(" (order {order:?})"));
+        let frozen = self.frozen_for.map(|whom| format!(" (frozen for {whom:?})"));
+        order.iter().chain(&frozen).try_for_each(|setting| f.write_str(&setting.to_lowercase()))
     }
 }
 

@@ -15,6 +15,8 @@ use gix::objs::commit::ref_iter::Token;
 use gix::objs::{self, Exists, Find, FindHeader};
 use gix::odb::pack::cache::lru::StaticLinkedList;
 
+use super::OverLimit;
+
 /// How many tags may point at one another.
 const TAG_DEPTH: usize = 32;
 const PACK_CACHE_BYTES: usize = 8 << 20;
@@ -85,8 +87,12 @@ fn find<'a>(
     id: ObjectId,
     buffer: &'a mut Vec<u8>,
 ) -> anyhow::Result<Option<objs::Data<'a>>> {
-    store.try_find(&id, buffer).map_err(|error| {
-        anyhow!("cannot read object {id} (the limit is {OBJECT_BYTES} bytes): {error}")
+    store.try_find(&id, buffer).map_err(|error| match store.try_header(&id) {
+        Ok(Some(header)) if header.size > OBJECT_BYTES as u64 => {
+            OverLimit(format!("{} {id} is over the limit of {OBJECT_BYTES} bytes", header.kind))
+                .into()
+        }
+        _ => anyhow!("cannot read object {id}: {error}"),
     })
 }
 

@@ -43,6 +43,11 @@ pub struct Refs {
     backend: Backend,
 }
 
+/// What a default branch is taken to be called where nothing says so, the likelier first.
+pub fn usual_trunks() -> [Resource; 2] {
+    [&b"refs/heads/main"[..], b"refs/heads/master"].map(Resource::from_ref)
+}
+
 impl Refs {
     /// The refs in `git_dir`. The program `git` is started only if they are kept in a reftable.
     pub fn open(git_dir: &Path, hash: Kind, git: &Path) -> Self {
@@ -99,6 +104,31 @@ impl Refs {
 
     /// The default branch of a namespace, or for an empty prefix of the repository.
     pub fn default_branch(&self, namespace: &str) -> anyhow::Result<Option<Resource>> {
+        let names = self.default_branches(namespace)?;
+        let last = names.last().map(|name| self.tip(name)).transpose()?.flatten();
+        Ok(if last.is_some() { names.last() } else { names.first() }.cloned())
+    }
+
+    /// The default branch, after those that would take its place if they were created. It is the one that
+    /// HEAD names. But git starts a HEAD at `master`, whatever is pushed later, so while that branch does
+    /// not exist one of the [usual](usual_trunks) stands in.
+    pub fn default_branches(&self, namespace: &str) -> anyhow::Result<Vec<Resource>> {
+        let mut names = Vec::from_iter(self.named_by_head(namespace)?);
+        if matches!(self.backend, Backend::Given { .. }) {
+            return Ok(names);
+        }
+        for usual in usual_trunks() {
+            if names.last().map(|name| self.tip(name)).transpose()?.flatten().is_some() {
+                break;
+            }
+            let usual = Resource::from_ref(format!("{namespace}{usual}").as_bytes());
+            names.extend((!names.contains(&usual)).then_some(usual));
+        }
+        Ok(names)
+    }
+
+    /// The branch that HEAD names, whether it exists or not.
+    pub fn named_by_head(&self, namespace: &str) -> anyhow::Result<Option<Resource>> {
         let head = Resource::from_ref(format!("{namespace}HEAD").as_bytes());
         let target = match self.backend {
             Backend::Files(_) => Some(self.resolve(&head)?).filter(|target| *target != head),
@@ -111,7 +141,7 @@ impl Refs {
         if target.is_some() || namespace.is_empty() {
             return Ok(target);
         }
-        let outer = self.default_branch("")?;
+        let outer = self.named_by_head("")?;
         Ok(outer.map(|branch| Resource::from_ref(format!("{namespace}{branch}").as_bytes())))
     }
 

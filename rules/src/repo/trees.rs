@@ -11,6 +11,7 @@ use gix::bstr::{BStr, BString, ByteSlice};
 use gix::objs::TreeRefIter;
 use gix::objs::tree::{EntryKind, EntryRef};
 
+use super::OverLimit;
 use super::objects::Objects;
 
 /// A file or a folder. Two with equal entries have equal content.
@@ -218,7 +219,10 @@ impl Objects {
             if change.before == change.after {
                 continue;
             }
-            ensure!(depth <= TREE_DEPTH, "folders are nested beyond the limit of {TREE_DEPTH}");
+            ensure!(
+                depth <= TREE_DEPTH,
+                OverLimit(format!("folders are nested beyond the limit of {TREE_DEPTH}"))
+            );
             match visit(path.as_bstr(), change) {
                 ControlFlow::Break(()) => return Ok(true),
                 ControlFlow::Continue(false) => continue,
@@ -228,7 +232,7 @@ impl Objects {
             compared += inside.len();
             ensure!(
                 compared <= TREE_ENTRIES,
-                "more entries differ than the limit of {TREE_ENTRIES}"
+                OverLimit(format!("more entries differ than the limit of {TREE_ENTRIES}"))
             );
             for (name, change) in inside {
                 pending.push((join(path.as_bstr(), name.as_bstr()), change, depth + 1));

@@ -162,8 +162,8 @@ fn repositories_are_found_where_the_forge_keeps_them_or_the_install_fails() {
     sandbox.shell(&format!("mv {ROOT} unmounted")).run().ok();
     let admin =
         |command: &str| sandbox.shell(&format!("fence-hook {command} --forgejo {APP_INI}")).run();
-    admin("doctor").fails("there is no folder");
-    admin("install --uninstall").fails("there is no folder").omits("The fence is off");
+    admin("doctor").fails("though acme/shop has marks");
+    admin("install --uninstall").fails("though acme/shop has marks").omits("The fence is off");
     admin("prune --older-than 0s --missing-repositories").says("Forgot 0 marks");
 
     // A volume that is not mounted leaves an empty folder.

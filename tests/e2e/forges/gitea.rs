@@ -114,3 +114,42 @@ fn marks_last_through_rename_transfer_and_resync(gitea: &Gitea, shop: &Clone) {
     gitea.create_repository("acme", "shop");
     is_fenced(&gitea.clone_as("acme", "acme/shop", "same-name"), 2);
 }
+
+#[test]
+fn a_new_gitea_is_fenced_for_its_repositories_to_come_and_a_deploy_key_is_not_the_owner() {
+    let gitea = Gitea::start(&["acme"]);
+    let install = |options: &[&str]| {
+        gitea.sandbox.installer(&[&["--gitea", APP_INI], options].concat()).run()
+    };
+    let first = install(&[
+        "--exempt-user",
+        "*",
+        "--agent-user",
+        "bot-*",
+        "--guard-numbers",
+        "db",
+        "--guard-path",
+        "db",
+    ]);
+    first.says("warning: No repository was found").omits("Proved").ok();
+    gitea.create_repository("acme", "shop");
+    let (owner, key) =
+        (gitea.clone_as("acme", "acme/shop", "owner"), gitea.clone_as("acme", "acme/shop", "key"));
+    owner.commit("db/1_start.sql");
+    gitea.switch_to_ssh(&owner, "acme", "acme/shop");
+    owner.push((), &["main"]).ok();
+    admin(&gitea, "doctor", &[]).says("warning: `exempt-user` lets every deploy key through").ok();
+
+    install(&["--agent-user", "bot-*", "--agent-user", "deploy-key:*"])
+        .omits("deploy key through")
+        .ok();
+    gitea.switch_to_a_deploy_key(&key, "acme", "acme/shop");
+    key.git(&["pull", "--quiet"]);
+    key.commit("db/1_start.sql");
+    key.push((), &["main"]).refused("NO-LEASE");
+    key.push(99, &["main"]).refused("BEHIND").says("has landed");
+    admin(&gitea, "log", &["--outcome", "refused"]).says("user deploy-key:1");
+    owner.commit("db/1_start.sql");
+    owner.push((), &["main"]).ok();
+    admin(&gitea, "doctor", &[]).omits("warning").ok();
+}

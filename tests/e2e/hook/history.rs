@@ -152,3 +152,23 @@ fn an_agents_account_needs_a_token_to_drop_commits_from_a_branch_with_no_mark() 
     }
     a.push((), &["+origin/main:open"]).ok();
 }
+
+#[test]
+fn two_trunks_cannot_each_count_on_the_other() {
+    let remote = Remote::fenced(&["--guard-history", "--trunk", "release/*"]);
+    let a = remote.clone_as("a");
+    let theirs = a.commit("theirs");
+    a.push(34, &["main"]).ok();
+    a.push(35, &["main:refs/heads/release/tmp"]).ok();
+    let delete = remote.stall(&mut a.push_command(35, &[":release/tmp"]), "refs/heads/release/tmp");
+    a.push(35, &["+HEAD~:main"]).refused("FENCED");
+    delete.resume().ok();
+    assert_eq!(remote.tip("main"), Some(theirs));
+
+    // The same between two that are not the default branch.
+    a.write(36, "release/1").ok();
+    a.push(37, &["HEAD:refs/heads/release/2"]).ok();
+    let delete = remote.stall(&mut a.push_command(37, &[":release/2"]), "refs/heads/release/2");
+    a.push(37, &[":release/1"]).refused("FENCED");
+    delete.resume().ok();
+}

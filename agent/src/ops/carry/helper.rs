@@ -202,6 +202,7 @@ impl Helper<'_> {
                 let mut options = options.clone();
                 options.retain(|option| !is_among(&[TOKEN_OPTION, PROOF_OPTION], option));
                 let request = Request {
+                    explains: false,
                     targets,
                     flags,
                     options: &options,

@@ -1,20 +1,32 @@
 //! Judges a commit as a push is judged, for CI where there is no hook.
 
 mod fix;
+mod job;
+mod looked_at;
+mod marks;
+mod subject;
 
 use anyhow::bail;
 use fence_common::advice::shell_word;
 use fence_common::{Code, Refusal, Resource, Timestamp};
-use fence_rules::ObjectId;
+use fence_rules::branches::Branches;
 use fence_rules::client::Proposal;
+use fence_rules::client::queue::is_a_queues;
+use fence_rules::coverage::notices::headless;
 use fence_rules::file::NAME;
+use fence_rules::repo::{Refs, Update};
+use fence_rules::{ObjectId, explain};
+use job::{Job, LABEL};
+use looked_at::LookedAt;
+pub use marks::inert;
 use serde_json::json;
+use subject::{Subject, commit_named, on_the_remote};
 
 use super::report::{self, Report};
 use super::survey;
 use crate::git::remote::{Heads, Remote, THE_CLONE, Tips};
 use crate::git::snapshot::{Snapshot, unreadable};
-use crate::git::{WorkTree, branch_named, short_id, short_name};
+use crate::git::{branch_named, short_id, short_name};
 use crate::review::order::Standpoint;
 use crate::session::config::Config;
 use crate::session::{Session, code_of};
@@ -24,9 +36,16 @@ pub struct Args {
     /// The commit to judge
     #[arg(default_value = "HEAD", value_name = "REV")]
     pub revision: String,
-    /// What it is to be merged into [default: the remote's default branch]
+    /// What it is to be merged into [default: what CI says, or the remote's default branch]
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,
+    /// The repository that has the base, by name or address. From a fork, that is its parent [default: what
+    /// CI says, or the clone's remote]
+    #[arg(long, value_name = "REMOTE")]
+    pub remote: Option<String>,
+    /// Print what is compared
+    #[arg(long)]
+    pub explain: bool,
     /// Overrule Sound, and let it change migrations that have landed. Name the trunk's present tip
     #[arg(long, value_name = "ID")]
     pub discard: Option<String>,
@@ -40,21 +59,26 @@ pub struct Args {
 }
 
 /// Only a person is told how to overrule a refusal.
-pub fn run(session: &Session, args: &Args, is_run_by_a_person: bool) -> anyhow::Result<Report> {
+pub fn run(
+    session: &Session,
+    args: &Args,
+    is_run_by_a_person: bool,
+    as_json: bool,
+) -> anyhow::Result<Report> {
     let tree = &session.tree;
-    let config = Config::read(tree, None)?;
-    let Some(remote) = config.remote_to_read() else {
-        bail!(Refusal::invalid("remote", "there is none, so there is nothing to check against"));
-    };
-    let snapshot = Snapshot::or_offline(&remote, Snapshot::fetch_whole_history)?;
+    let (config, job) =
+        (Config::read(tree, None)?, if args.fix { Job::default() } else { Job::around(tree) });
+    let remote = subject::remote(&config, args.remote.as_deref(), &job)?;
+    let snapshot = subject::fetch(&config, &remote)?;
     if !snapshot.has_rules_file {
         bail!(
             Refusal::invalid(NAME, "neither the default branch nor this work tree has one")
                 .with_remedy("Run `git fence init`, and commit the file that it writes.")
         );
     }
-    let commit = commit_named(tree, "REV", &args.revision)?;
-    let (own_branch, holding) = (own_branch(&remote, &args.revision)?, session.store.read()?);
+    let Subject { commit, own_branch, base, queued } =
+        Subject::find(&remote, &snapshot, &args.revision, &job)?;
+    let holding = session.store.read()?;
     let standpoint = Standpoint {
         own_branches: own_branch.as_slice(),
         held: holding.last_granted(),
@@ -65,7 +89,20 @@ pub fn run(session: &Session, args: &Args, is_run_by_a_person: bool) -> anyhow::
         args.discard.as_deref().map(|id| commit_named(tree, "--discard", id)).transpose()?;
     let (Heads { mut tips, default_branch }, mut rules) =
         (snapshot.heads.clone(), snapshot.rules.clone());
-    let Some(given) = args.base.as_deref().or(default_branch.as_ref().map(Resource::as_str)) else {
+    let branches = snapshot.branches()?;
+    let nearest_trunk = |tip: ObjectId| anyhow::Ok(branches.fork(tip)?.trunks.first().cloned());
+    // A job on a branch does not know where that is bound.
+    let likeliest = match &own_branch {
+        Some(name)
+            if job.branch.is_some() && branches.is_trunk(name) && tips.contains_key(name) =>
+        {
+            Some(name.clone())
+        }
+        _ if job.branch.is_some() => nearest_trunk(commit)?.map(|trunk| trunk.name),
+        _ => None,
+    };
+    let likeliest = likeliest.or(default_branch.clone()).map(|name| name.to_string());
+    let Some(given) = &args.base.clone().or(base).or(likeliest) else {
         bail!(Refusal::invalid("--base", "give it, since the remote names no default branch"));
     };
     let base = on_the_remote(&remote, given);
@@ -80,10 +117,13 @@ pub fn run(session: &Session, args: &Args, is_run_by_a_person: bool) -> anyhow::
         tips.insert(base.clone(), local);
         source = config.remote_named(THE_CLONE);
     }
+    let stacked_on = tips.get(&base).filter(|_| !branches.is_trunk(&base) && !is_a_queues(&base));
+    let stacked_for = stacked_on.map(|tip| nearest_trunk(*tip)).transpose()?.flatten();
     // A base that is only a commit, as a merge queue gives it, becomes a branch.
     if !tips.contains_key(&base) {
         tips.insert(base.clone(), commit_named(tree, "--base", given)?);
     }
+    let is_headless = default_branch.is_none();
     // With another base, the default branch is still a trunk, and no rival.
     if let Some(name) = default_branch.filter(|name| *name != base) {
         rules.trunk.push(name.as_str().parse()?);
@@ -94,16 +134,19 @@ pub fn run(session: &Session, args: &Args, is_run_by_a_person: bool) -> anyhow::
         commit,
         own_branch,
         base,
+        stacked_for,
+        queued,
         discards: discard.as_slice(),
         is_agents: args.agent,
         is_read_by_a_person: is_run_by_a_person && !args.agent,
         now: Timestamp::now(),
     };
-    let report = match args.fix {
-        true => fix::run(session, &source, &snapshot, &proposal, &tips),
-        false => judge(&proposal, tips),
-    };
-    let mut report = report.map_err(|mut error| {
+    if args.explain {
+        explain(&proposal, &remote, &tips)?
+            .iter()
+            .for_each(|line| report::note(&inert(line.clone())));
+    }
+    let reword = |mut error: anyhow::Error| {
         if let Some(refusal) = error.downcast_mut::<Refusal>() {
             refusal.details.extend(snapshot.offline.clone());
             if source.name != remote.name {
@@ -111,9 +154,91 @@ pub fn run(session: &Session, args: &Args, is_run_by_a_person: bool) -> anyhow::
             }
         }
         source.name_in_advice(unreadable(error))
-    })?;
+    };
+    let mut report = if args.fix {
+        fix::run(session, &source, &snapshot, &proposal, &tips).map_err(reword)?
+    } else {
+        let verdict = proposal.judge(tips.clone()).map_err(reword);
+        let mut seen = match LookedAt::of(&proposal, tips[&proposal.base]) {
+            Err(error) if verdict.is_ok() => return Err(reword(error)),
+            seen => seen.unwrap_or_default(),
+        };
+        seen.warnings.extend(is_headless.then(|| headless(None)));
+        let (refusal, is_overridden) = settle(verdict, &job, &mut seen.warnings)?;
+        if let Some(service) = job.service {
+            marks::leave(
+                service,
+                tree,
+                &seen.changed,
+                (refusal.as_ref(), &seen.warnings),
+                as_json,
+            )?;
+        }
+        if let Some(refusal) = refusal {
+            seen.warnings.iter().for_each(|it| report::note(&inert(warning(it))));
+            bail!(refusal);
+        }
+        passed(&proposal, &seen, is_overridden)
+    };
     report.lines.extend(snapshot.offline.clone());
     Ok(report)
+}
+
+/// The refusal that stands, and whether the label has lifted one. All else is added to `warnings`.
+fn settle(
+    verdict: anyhow::Result<Vec<Refusal>>,
+    job: &Job,
+    warnings: &mut Vec<Refusal>,
+) -> anyhow::Result<(Option<Refusal>, bool)> {
+    match verdict.map_err(anyhow::Error::downcast::<Refusal>) {
+        Ok(more) => drop(warnings.splice(..0, more)),
+        Err(Ok(refusal)) if job.is_overridden && refusal.code == Code::Behind => {
+            warnings.insert(0, Refusal { remedy: None, ..refusal });
+            return Ok((None, true));
+        }
+        Err(Ok(mut refusal)) => {
+            // Nobody can add a flag to one run of a job.
+            if let (Some(remedy), Some(_), Code::Behind) =
+                (&mut refusal.remedy, job.service, refusal.code)
+            {
+                remedy.truncate(remedy.find(" To overrule this").unwrap_or(remedy.len()));
+                *remedy += &format!(" A maintainer can let it through, by the label {LABEL}.");
+            }
+            return Ok((Some(refusal), false));
+        }
+        Err(Err(error)) => return Err(error),
+    }
+    Ok((None, false))
+}
+
+fn explain(
+    proposal: &Proposal<'_>,
+    remote: &Remote<'_>,
+    tips: &Tips,
+) -> anyhow::Result<Vec<String>> {
+    let Proposal { repository, rules, commit, base, now, .. } = proposal;
+    let repository = repository.with_refs(Refs::given(Some(base.clone()), tips.clone()));
+    let name = proposal
+        .own_branch
+        .clone()
+        .filter(|name| name != base)
+        .unwrap_or_else(|| branch_named("HEAD"));
+    let update = Update { name, old: None, new: Some(*commit) };
+    let whose = if proposal.is_agents { "an agent's" } else { "a person's" };
+    let mut lines = vec![format!(
+        "Taken for {whose} work, on its way into {}.",
+        remote.spelling(base.as_str())
+    )];
+    lines.extend(proposal.stacked_for.iter().map(|trunk| {
+        format!("That is no trunk. Only what {} has, has landed.", trunk.short_name())
+    }));
+    lines.extend(proposal.queued.iter().map(|queued| {
+        let [head, onto] = [queued.head, queued.onto]
+            .map(|id| id.map_or("not given".into(), |id| short_id(&id.to_string()).to_owned()));
+        format!("It is in a merge queue. The request's head: {head}. What it stands on: {onto}.")
+    }));
+    lines.extend(explain::compared(&Branches::read(&repository, "", rules, *now)?, &[&update]));
+    Ok(lines)
 }
 
 /// Has a refusal's advice mend the work for the local `trunk`. Unless told, it would go by the remote's.
@@ -132,6 +257,8 @@ pub(super) fn by_an_agent(snapshot: &Snapshot, commit: ObjectId, base: Resource)
         commit,
         own_branch: None,
         base,
+        stacked_for: None,
+        queued: None,
         discards: &[],
         is_agents: true,
         is_read_by_a_person: false,
@@ -161,47 +288,34 @@ pub(super) fn work_in_progress(
     }
 }
 
-fn judge(proposal: &Proposal<'_>, tips: Tips) -> anyhow::Result<Report> {
-    let (warnings, rules) = (proposal.judge(tips)?, proposal.rules);
+fn passed(proposal: &Proposal<'_>, seen: &LookedAt, is_overridden: bool) -> Report {
     let (id, base) = (proposal.commit.to_string(), short_name(proposal.base.as_str()));
-    let has_others = !(rules.guard_numbers.is_empty() && rules.guard_serial.is_empty());
-    let passes =
-        |names: &str| format!("{} may be merged into {base}: it passes {names}.", short_id(&id));
-    let mut lines = vec![match (!rules.migrations.is_empty(), has_others) {
-        (true, true) => passes("Sound, Unique and Serial"),
-        (true, false) => passes("Sound"),
-        (false, true) => passes("Unique and Serial"),
-        (false, false) => {
-            format!(
-                "Nothing was checked, since {NAME} has no [[migrations]], guard-numbers or guard-serial."
-            )
-        }
+    let may = format!("{} may be merged into {base}", short_id(&id));
+    let mut lines = vec![match seen.guarantees() {
+        _ if is_overridden => format!("{may}, but only by the label {LABEL}."),
+        Some(names) => format!("{may}: it passes {names}."),
+        None if seen.sights.is_empty() => format!(
+            "Nothing was checked, since {NAME} has no [[migrations]], guard-numbers or guard-serial."
+        ),
+        None => "Nothing was checked, since the rules find nothing here to judge.".to_owned(),
     }];
-    lines.extend(warnings.iter().map(warning));
-    let json =
-        json!({"commit": id, "base": base, "checked": rules.orders_work(), "warnings": warnings});
-    Ok(Report::new(json, lines))
+    lines.extend(
+        seen.sights
+            .iter()
+            .map(|it| format!("  {} looked at {}: {}.", it.guarantee, it.path, it.found)),
+    );
+    lines.extend(seen.warnings.iter().map(warning));
+    let json = json!({
+        "commit": id,
+        "base": base,
+        "checked": seen.guarantees().is_some(),
+        "looked_at": seen.sights,
+        "overridden": is_overridden,
+        "warnings": seen.warnings,
+    });
+    Report::new(json, lines)
 }
 
 fn warning(refusal: &Refusal) -> String {
     format!("Warning: {}", refusal.in_one_line())
-}
-
-fn commit_named(tree: &WorkTree, field: &str, name: &str) -> anyhow::Result<ObjectId> {
-    let missing = || Refusal::invalid(field, format!("{name} is not a branch or commit here"));
-    Ok(tree.commit_id(name)?.ok_or_else(missing)?)
-}
-
-/// The remote's branch that `name` stands for, however it is spelt.
-fn on_the_remote(remote: &Remote<'_>, name: &str) -> Resource {
-    let name = name.strip_prefix("refs/remotes/").unwrap_or(name);
-    let name = name.strip_prefix(&format!("{}/", remote.name)).unwrap_or(name);
-    branch_named(name)
-}
-
-/// The remote's copy of the branch that is being judged, which must not count as its own rival.
-fn own_branch(remote: &Remote<'_>, revision: &str) -> anyhow::Result<Option<Resource>> {
-    let full_name = ["rev-parse", "--symbolic-full-name", "--verify", "--end-of-options", revision];
-    let name = remote.tree.output(&full_name)?;
-    Ok(name.starts_with("refs/").then(|| on_the_remote(remote, &name)))
 }

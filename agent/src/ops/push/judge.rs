@@ -6,10 +6,10 @@ use fence_common::refusal::Facts;
 use fence_common::text::counted;
 use fence_common::wire::{DISCARD_OPTION, REPLACES_OPTION};
 use fence_common::{Code, Refusal, Resource};
-use fence_rules::ObjectId;
 use fence_rules::client::Outgoing;
 use fence_rules::client::drops::{Fate, Pushing};
 use fence_rules::repo::Update;
+use fence_rules::{ObjectId, explain};
 
 use super::sequence::Request;
 use super::targets::{Force, Target};
@@ -17,6 +17,7 @@ use crate::git::journal::past_tips;
 use crate::git::remote::Remote;
 use crate::git::send::Move;
 use crate::git::{short_id, short_name};
+use crate::ops::report::note;
 use crate::review::record::{Missed, ids};
 use crate::review::{Review, diffs};
 
@@ -42,6 +43,11 @@ pub fn judge(
     outgoing: &Outgoing<'_>,
     review: &mut Review<'_>,
 ) -> anyhow::Result<Verdict> {
+    if request.explains {
+        explain::compared(outgoing.branches, &Vec::from_iter(outgoing.updates))
+            .iter()
+            .for_each(|line| note(line));
+    }
     outgoing.judge_rules_file()?;
     let option = format!("{DISCARD_OPTION}=");
     let given = request.options.iter().filter_map(|given| given.strip_prefix(&option));
@@ -82,6 +88,7 @@ pub fn judge(
     }
     review.on_push(outgoing)?;
     verdict.warnings = outgoing.judge_order(&discards)?;
+    verdict.warnings.extend(outgoing.notices());
     Ok(verdict)
 }
 

@@ -51,6 +51,9 @@ pub struct Args {
     /// you mean to overrule (repeatable)
     #[arg(long, value_name = "ID")]
     pub discard: Vec<String>,
+    /// Print what is compared, here and in the remote's hook
+    #[arg(long)]
+    pub explain: bool,
 }
 
 pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
@@ -80,6 +83,7 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
         discards: &args.discard,
         acquires: args.acquire,
         acquires_refs: false,
+        explains: args.explain,
         presents_the_grant: name == config.remote.as_ref(),
     };
     let sent = sequence::push(session, &config, &remote, &request)?;

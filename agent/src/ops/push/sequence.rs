@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use fence_common::limits::{GRANT_LOCK_WAIT, PUSH_TRIES, PUSH_WAIT};
-use fence_common::wire::{PushFacts, RefChange};
+use fence_common::wire::{EXPLAIN_OPTION, PushFacts, RefChange};
 use fence_common::{Code, Refusal, Resource, Token};
 use fence_rules::ObjectId;
 use fence_rules::client::Outgoing;
@@ -43,6 +43,8 @@ pub struct Request<'a> {
     pub acquires_refs: bool,
     /// No remote but the grant's own may see that.
     pub presents_the_grant: bool,
+    /// Whether it prints what it compares, and asks the hook to.
+    pub explains: bool,
 }
 
 pub struct Sent {
@@ -270,7 +272,8 @@ impl Sequence<'_> {
 
     fn send(&self, held: &Held, verdict: &Verdict) -> anyhow::Result<PushOutput> {
         let is_presented = self.request.presents_the_grant && held.issuer.local.is_none();
-        let options = [held.push_options(), verdict.options.clone()].concat();
+        let explain = Vec::from_iter(self.request.explains.then(|| EXPLAIN_OPTION.to_owned()));
+        let options = [held.push_options(), verdict.options.clone(), explain].concat();
         let sending = Sending {
             remote: self.remote,
             moves: &verdict.moves,

@@ -12,6 +12,7 @@ use fence_common::text::counted;
 
 use super::settings_file::{new_settings, save_settings};
 use super::summary::report;
+use crate::commands::idle_rules::Findings;
 use crate::commands::proof::{self, Proof};
 use crate::commands::report::Report;
 use crate::commands::{checks, status};
@@ -79,6 +80,15 @@ impl Job<'_> {
         problems.extend(checks::closed_state(&self.state, self.server.pushers()));
         let mut closing = self.summary(&settings);
         closing.extend(census.doubt().map(|doubt| format!("warning: {doubt}")));
+        let Findings { problems: headless, warnings } =
+            Findings::of(self.server, &self.state, record.forge, &settings, &census);
+        closing.extend(
+            headless
+                .iter()
+                .map(ToString::to_string)
+                .chain(warnings)
+                .map(|it| format!("warning: {it}")),
+        );
         let proof = proof.extended(proof_options, self.server, &self.state);
         let proof = proof.map_err(|problem| problems.push(problem)).ok();
         match proof {
@@ -94,7 +104,7 @@ impl Job<'_> {
             }
         }
         let mut report = report(&self.changes, closing, &problems);
-        report.json["repositories"] = census.count.into();
+        report.json["repositories"] = census.repositories.len().into();
         Ok(proof::with_proved(report, proof))
     }
 

@@ -11,8 +11,8 @@ use job::Job;
 use summary::report;
 
 use super::location::Location;
-use super::proof;
 use super::report::Report;
+use super::{checks, proof};
 use crate::forge::Forge;
 use crate::install::changes::Changes;
 use crate::install::record::Record;
@@ -81,6 +81,12 @@ pub fn run(args: &Args) -> anyhow::Result<Report> {
     };
     let mut job = Job { server: server.as_ref(), state, stub, changes };
     if args.uninstall {
+        // Repositories that are out of sight would keep their hooks.
+        if matches!(forge, Forge::Gitea | Forge::Forgejo)
+            && let Some(problem) = checks::vanished_repositories(&server.census()?, &job.state)
+        {
+            bail!("{problem}");
+        }
         job.uninstall(&server.folders_to_clear()?)?;
         let place = if forge == Forge::Gitlab { " on this host" } else { "" };
         let kept = format!(

@@ -127,7 +127,10 @@ impl Server for Bare {
     }
 
     fn census(&self) -> anyhow::Result<Census> {
-        Ok(Census { count: 1, places: vec![self.git_dir.clone()] })
+        Ok(Census {
+            repositories: vec![(repository(&self.git_dir).name, self.git_dir.clone())],
+            places: vec![self.git_dir.clone()],
+        })
     }
 
     fn objection_to(&self, settings: &Settings) -> Option<Problem> {

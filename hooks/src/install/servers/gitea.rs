@@ -68,16 +68,18 @@ impl Gitea {
         Ok(Self { ini, data, roots, gitconfig, account })
     }
 
-    /// The folder of the repositories. One that is missing may be a wrong guess or a missing volume.
-    fn root(&self) -> anyhow::Result<&Path> {
-        let present: Vec<&PathBuf> = self.roots.iter().filter(|root| root.is_dir()).collect();
+    /// The folder of the repositories, which the forge makes with its first one.
+    fn root(&self) -> anyhow::Result<Option<&Path>> {
+        let present: Vec<&PathBuf> =
+            self.roots.iter().filter(|root| root.symlink_metadata().is_ok()).collect();
         let names: Vec<String> = self.roots.iter().map(|root| root.display().to_string()).collect();
         match present.as_slice() {
-            [root] => Ok(root),
+            [root] => Ok(Some(root)),
+            [] if DEFAULT_ROOTS.iter().all(|name| !self.data.join(name).exists()) => Ok(None),
             [] => bail!(
-                "cannot find the forge's repositories: there is no folder {}. If the forge has none \
-                 yet, create one first. Otherwise, set ROOT under [repository] in {} to their folder",
+                "there is no folder {}, though the forge has repositories in {}; mend ROOT under [repository] in {}",
                 names.join(" or "),
+                self.data.display(),
                 self.ini.path().display()
             ),
             _ => bail!(
@@ -137,7 +139,7 @@ impl Gitea {
             let metadata = path.metadata().map(|metadata| metadata.is_dir());
             metadata.with_context(|| format!("cannot look into {}", path.display()))
         };
-        let root = self.root()?;
+        let Some(root) = self.root()? else { return Ok(Vec::new()) };
         let mut found: Vec<(String, PathBuf)> = Vec::new();
         for owner in list(root)? {
             if owner.ends_with("lost+found") || !is_folder(&owner)? {
@@ -199,7 +201,8 @@ impl Server for Gitea {
     }
 
     fn census(&self) -> anyhow::Result<Census> {
-        Ok(Census { count: self.repositories()?.len(), places: vec![self.root()?.to_owned()] })
+        let places = self.root()?.map_or_else(|| self.roots.clone(), |root| vec![root.to_owned()]);
+        Ok(Census { repositories: self.repositories()?, places })
     }
 
     fn activate(&self, changes: &mut Changes) -> anyhow::Result<()> {
@@ -271,7 +274,8 @@ impl Server for Gitea {
     }
 
     fn locate(&self, _state: &State, repository: &Repository) -> anyhow::Result<Option<PathBuf>> {
-        let git_dir = self.root()?.join(format!("{}.git", repository.name));
+        let root = self.root()?.context("the forge's folder of repositories does not exist")?;
+        let git_dir = root.join(format!("{}.git", repository.name));
         Ok(gitea_has_id(&git_dir, repository).then_some(git_dir))
     }
 }

@@ -145,7 +145,8 @@ impl Server for Gitlab {
 
     fn census(&self) -> anyhow::Result<Census> {
         let places = self.storages().map(Path::to_owned).collect();
-        Ok(Census { count: self.repositories()?.len(), places })
+        let named = |git_dir: &PathBuf| (git_dir.display().to_string(), git_dir.clone());
+        Ok(Census { repositories: self.repositories()?.iter().map(named).collect(), places })
     }
 
     fn objection_to(&self, settings: &Settings) -> Option<Problem> {

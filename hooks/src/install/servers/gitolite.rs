@@ -86,7 +86,9 @@ impl Server for Gitolite {
     }
 
     fn census(&self) -> anyhow::Result<Census> {
-        Ok(Census { count: self.names()?.len(), places: vec![self.base.clone()] })
+        let repositories =
+            self.names()?.iter().map(|name| (name.clone(), self.git_dir(name))).collect();
+        Ok(Census { repositories, places: vec![self.base.clone()] })
     }
 
     fn prepare(&self, changes: &mut Changes) -> anyhow::Result<()> {

@@ -17,9 +17,9 @@ pub(super) use sample::Sample;
 
 use super::rule::Rule;
 use super::sequence::{last_segment, parent_of};
-use super::source::Source;
+use super::source::{Source, bytes};
 use super::tools::{self, Tool};
-use crate::repo::Repository;
+use crate::repo::{Changes, Repository};
 
 /// What a repository has.
 #[derive(Debug, Default)]
@@ -115,6 +115,14 @@ pub fn among(files: &BTreeSet<&str>, read: Read<'_>) -> Found {
     });
     found.rules = found.rules_for_them(files, has_django, &python);
     found
+}
+
+/// The same, for the `files` of a commit.
+pub(crate) fn in_commit(repository: &Repository, files: &Changes) -> Found {
+    let source = Source::new(repository);
+    let names: Vec<String> = files.keys().map(|file| spelt(file)).collect();
+    let read = |file: &str| source.text(files.get(&bytes(file))?.after?.id).ok()?.ok();
+    among(&names.iter().map(String::as_str).collect(), &read)
 }
 
 /// The tool of one folder of a commit. It reads only that folder and those around it.

@@ -173,6 +173,14 @@ impl Tool {
         self.version_in(name).map(|version| &name[version.digits])
     }
 
+    /// Whether its name alone shows that it reads a file or folder, or may.
+    pub(crate) fn may_read(&self, name: &str) -> bool {
+        match self.reader {
+            Reader::Files(_) => !self.is_a_chain() || name.ends_with(".py"),
+            _ => self.version_in(name).is_some(),
+        }
+    }
+
     pub(super) fn version_in(&self, name: &str) -> Option<Version> {
         match self.reader {
             Reader::Names(_, version_in) | Reader::Both(_, version_in) => version_in(name),

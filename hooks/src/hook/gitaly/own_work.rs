@@ -15,8 +15,8 @@ use fence_rules::ObjectId;
 use fence_rules::tokens::Write;
 use serde::{Deserialize, Serialize};
 
-use super::note::hashed;
-use super::push::Push;
+use crate::hook::note::hashed;
+use crate::hook::push::Push;
 
 #[derive(Serialize, Deserialize)]
 struct OwnWork {
