@@ -20,7 +20,7 @@ pub fn acceptor(certificates: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> 
     let private = PrivateKeyDer::from_pem_slice(&read(key)?)
         .map_err(|_| anyhow!("{} holds no unencrypted PEM private key", key.display()))?;
     let mut config = ServerConfig::builder_with_provider(Arc::new(
-        rustls::crypto::aws_lc_rs::default_provider(),
+        rustls::crypto::ring::default_provider(),
     ))
     .with_safe_default_protocol_versions()?
     .with_no_client_auth()
