@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Installs the harnesses that tests/e2e/agent/real_harnesses.rs runs. It is sourced after
-# tests/provide.sh. docs/agents.md names the same versions.
+# tests/provide.sh. docs/harnesses.md names the same versions.
 
 HARNESSES="@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0
     opencode-ai@1.19.5 @github/copilot@1.0.102"

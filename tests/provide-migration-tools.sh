@@ -2,7 +2,7 @@
 # Installs the migration tools that tests/tools drives. It is sourced after provide.sh.
 
 provide_django_and_alembic() {
-    from_pypi 'alembic>=1,<2' 'django>=5,<6' 'psycopg[binary]>=3,<4'
+    from_pypi_into python 'alembic>=1,<2' 'django>=5,<6' 'psycopg[binary]>=3,<4'
 }
 
 provide_migration_tools() {

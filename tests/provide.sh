@@ -53,14 +53,15 @@ from_npm() {
     from_npm_into node "$@"
 }
 
-# from_pypi REQUIREMENT...
-from_pypi() {
+# from_pypi_into FOLDER REQUIREMENT...
+from_pypi_into() {
+    environment=$FENCE_TEST_TOOLS/$1 && shift
     # The system's own, since a harness runs as a user that cannot reach one in a home folder.
     python=/usr/bin/python3
-    [ "$(cat "$FENCE_TEST_TOOLS/python/installed" 2>/dev/null)" != "$python $*" ] || return 0
+    [ "$(cat "$environment/installed" 2>/dev/null)" != "$python $*" ] || return 0
     "$python" -c 'import ensurepip' 2>/dev/null || from_debian no-such-program:python3-venv
     echo "Installing: $*"
-    "$python" -m venv --clear "$FENCE_TEST_TOOLS/python"
-    "$FENCE_TEST_TOOLS/python/bin/pip" install --quiet "$@"
-    echo "$python $*" >"$FENCE_TEST_TOOLS/python/installed"
+    "$python" -m venv --clear "$environment"
+    "$environment/bin/pip" install --quiet "$@"
+    echo "$python $*" >"$environment/installed"
 }

@@ -99,7 +99,12 @@ mod faults;
 mod formats;
 mod reference;
 mod upgrade;
-mod walkthrough;
+
+mod manual {
+    mod links;
+    mod page;
+    mod readers;
+}
 
 mod forges {
     mod forgejo;

@@ -17,6 +17,7 @@ use fence_tests::{Grant, Issuer, Remote, Run, Sandbox, Value, json, program};
 use crate::agent::scene::{RULES, Scene};
 
 const BRANCH: &str = "feat/billing-schema";
+const RELEASES: [Age; 2] = [Old, Last];
 
 #[derive(Clone, Copy)]
 enum Age {
@@ -111,47 +112,28 @@ fn grant_of(agent: &Agent) -> Grant {
     Grant::from(&holding["grant"])
 }
 
-#[test]
-#[ignore = "slow to set up: tests/run --all runs it"]
-fn an_old_hook_and_an_old_git_fence_work_with_the_new_issuer() {
-    Fleet { hook: Old, issuer: New, git_fence: Old }.plays_the_incident();
+/// A test of each line, in which `old` is each release in turn.
+macro_rules! fleets {
+    ($old:ident; $($name:ident: $hook:expr, $issuer:expr, $git_fence:expr;)*) => {$(
+        #[test]
+        #[ignore = "slow to set up: tests/run --all runs it"]
+        fn $name() {
+            for $old in RELEASES {
+                Fleet { hook: $hook, issuer: $issuer, git_fence: $git_fence }.plays_the_incident();
+            }
+        }
+    )*};
 }
 
-#[test]
-#[ignore = "slow to set up: tests/run --all runs it"]
-fn the_new_hook_and_the_new_git_fence_work_with_an_old_issuer() {
-    Fleet { hook: New, issuer: Old, git_fence: New }.plays_the_incident();
-}
+fleets! {
+    old;
 
-#[test]
-#[ignore = "slow to set up: tests/run --all runs it"]
-fn an_old_git_fence_works_with_the_new_hook_and_the_new_issuer() {
-    Fleet { hook: New, issuer: New, git_fence: Old }.plays_the_incident();
-}
-
-#[test]
-#[ignore = "slow to set up: tests/run --all runs it"]
-fn an_old_hook_works_with_the_new_git_fence_and_the_new_issuer() {
-    Fleet { hook: Old, issuer: New, git_fence: New }.plays_the_incident();
-}
-
-#[test]
-#[ignore = "slow to set up: tests/run --all runs it"]
-fn the_new_hook_works_with_an_old_git_fence_and_an_old_issuer() {
-    Fleet { hook: New, issuer: Old, git_fence: Old }.plays_the_incident();
-}
-
-#[test]
-#[ignore = "slow to set up: tests/run --all runs it"]
-fn the_new_git_fence_works_with_an_old_hook_and_an_old_issuer() {
-    Fleet { hook: Old, issuer: Old, git_fence: New }.plays_the_incident();
-}
-
-#[test]
-#[ignore = "slow to set up: tests/run --all runs it"]
-fn the_new_git_fence_and_the_last_release_work_together() {
-    Fleet { hook: Last, issuer: Last, git_fence: New }.plays_the_incident();
-    Fleet { hook: New, issuer: New, git_fence: Last }.plays_the_incident();
+    an_old_hook_and_an_old_git_fence_work_with_the_new_issuer: old, New, old;
+    the_new_hook_and_the_new_git_fence_work_with_an_old_issuer: New, old, New;
+    an_old_git_fence_works_with_the_new_hook_and_the_new_issuer: New, New, old;
+    an_old_hook_works_with_the_new_git_fence_and_the_new_issuer: old, New, New;
+    the_new_hook_works_with_an_old_git_fence_and_an_old_issuer: New, old, old;
+    the_new_git_fence_works_with_an_old_hook_and_an_old_issuer: old, old, New;
 }
 
 #[test]
@@ -187,7 +169,8 @@ fn a_check_that_tells_of_its_push_gets_the_same_verdict_from_either_issuer() {
         discards: vec![id; 9],
         refused: Some(Code::Behind),
     };
-    for (age, recorded) in [(Old, None), (New, Some((8, 8, Some(Code::Behind))))] {
+    let in_full = Some((8, 8, Some(Code::Behind)));
+    for (age, recorded) in [(Old, None), (Last, in_full), (New, in_full)] {
         let issuer = age.start_issuer(&Sandbox::default());
         let (url, deadline) = (issuer.url.parse().unwrap(), Duration::from_secs(60));
         let client =
@@ -214,10 +197,14 @@ fn a_check_that_tells_of_its_push_gets_the_same_verdict_from_either_issuer() {
 #[test]
 #[ignore = "slow to set up: tests/run --all runs it"]
 fn an_old_and_a_new_issuer_share_one_redis() {
+    RELEASES.into_iter().for_each(shares_a_redis);
+}
+
+fn shares_a_redis(old: Age) {
     let sandbox = Sandbox::default();
     let redis = Redis::start(&sandbox, "");
     let key = Issuer::keygen(&sandbox, "agent", "*");
-    let [old, new] = [Old, New].map(|age| {
+    let [old, new] = [old, New].map(|age| {
         let mut serve = sandbox.command(age.program("fence-issuer"));
         serve.args(["serve", "--keys", "keys.toml", "--redis", &redis.url]);
         let mut issuer = Issuer::start_by(&sandbox, serve);
@@ -246,7 +233,7 @@ fn an_old_and_a_new_issuer_share_one_redis() {
 #[ignore = "slow to set up: tests/run --all runs it"]
 fn the_embedded_store_passes_back_and_forth_between_the_releases() {
     let (sandbox, mut grants) = (Sandbox::default(), Vec::new());
-    for (turn, age) in [Old, New, Old, New].into_iter().enumerate() {
+    for (turn, age) in [Old, New, Last, New, Old, New].into_iter().enumerate() {
         let issuer = age.start_issuer(&sandbox);
         for grant in &grants {
             issuer.post("renew", &Grant::with(grant, json!({}))).ok();

@@ -18,6 +18,7 @@ pub struct Postgres {
 
 /// Debian keeps the server's programs off `PATH`.
 pub fn postgres_program(name: &str) -> PathBuf {
+    crate::need("postgres");
     let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     versions
         .map(|version| version.path().join("bin").join(name))

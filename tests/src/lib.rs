@@ -15,12 +15,14 @@ pub mod http;
 pub mod issuer;
 pub mod laptop;
 pub mod migration_tool;
+mod needs;
 pub mod process;
 pub mod redis;
 pub mod sandbox;
 
 pub use git::{Clone, Remote};
 pub use issuer::{Grant, Issuer};
+pub use needs::need;
 pub use process::{Ran, Run, Running, eventually};
 pub use sandbox::{Sandbox, program, project_root};
 pub use serde_json::{Value, json};

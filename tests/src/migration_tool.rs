@@ -80,7 +80,7 @@ impl MigrationTool {
             .sandbox
             .shell(&format!(". \"$TOOLS/common.sh\"; . \"$TOOLS/{}.sh\"\n{script}", self.0));
         shell.current_dir(&clone.path).env("DATABASE_URL", database.url());
-        shell.env("TOOLS", project_root().join("tests/tools")).env("FENCE_TEST_TOOLS", tool(""));
+        shell.env("TOOLS", project_root().join("tests/tools")).env("FENCE_TEST_TOOLS", tool("migration-tools").parent().unwrap());
         shell
     }
 

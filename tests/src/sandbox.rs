@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use crate::Run;
+use crate::{Run, need, needs};
 
 const NOBODY: u32 = 65534;
 
@@ -50,8 +50,9 @@ pub fn outer_command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// Where `tests/run` puts what does not come from the system's packages.
+/// Where `tests/run` puts what does not come from the system's packages. Its first folder names the tool.
 pub fn tool(path: &str) -> PathBuf {
+    path.split('/').next().into_iter().filter(|name| !name.is_empty()).for_each(need);
     let cache = || std::env::home_dir().unwrap().join(".cache/git-fence-tests");
     std::env::var_os("FENCE_TEST_TOOLS").map_or_else(cache, PathBuf::from).join(path)
 }
@@ -126,6 +127,7 @@ impl Sandbox {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut path = programs().as_os_str().to_owned();
         path.extend([OsStr::new(":"), &std::env::var_os("PATH").unwrap()]);
+        needs::program(program.as_ref().as_ref(), &path);
         let mut command = Command::new(program);
         command.env_clear().current_dir(self.root()).stdin(Stdio::null());
         command.env("PATH", path).env("HOME", self.root()).env("USER", "tester").env("LC_ALL", "C");

@@ -165,6 +165,7 @@ fn mistakes_are_named_before_anything_changes() {
 
 #[test]
 fn the_demo_shows_the_loss_then_the_fence_and_notices_a_wrong_outcome() {
+    fence_tests::need("postgres");
     let sandbox = Sandbox::default();
     let of_a_container =
         ["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME", "FENCE_HOLDER", "FENCE_SCOPE", "PGDATABASE"];

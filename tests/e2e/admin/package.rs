@@ -1,11 +1,30 @@
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
 use fence_tests::sandbox::outer_command;
 use fence_tests::{Remote, Run, Sandbox, project_root};
 
-/// Writes `out.tar.gz` and `out.deb`. It builds the static release programs, as a user's first
-/// `install.sh` does.
+/// The debug programs, linked again as static ones.
+static STATIC_PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+    let mut build = outer_command("cargo");
+    build.args(["build", "--quiet", "--locked", "--workspace", "--bins"]);
+    build.env("RUSTC_WORKSPACE_WRAPPER", project_root().join("tests/link-static.sh"));
+    // The same compiled dependencies, and another folder for the programs.
+    build.env("CARGO_BUILD_BUILD_DIR", target).env("CARGO_TARGET_DIR", target.join("static")).run().ok();
+    target.join("static/debug")
+});
+
+/// Writes `out.tar.gz` and `out.deb`, of static programs. In a whole `tests/run --all` they are the
+/// release build, as a user's first `install.sh` makes it.
 pub fn make_packages(sandbox: &Sandbox) {
     let mut package = outer_command(project_root().join("install.sh"));
-    package.env_remove("FENCE_BIN_DIR").arg("--package").arg(sandbox.path("out.tar.gz")).run().ok();
+    match std::env::var_os("FENCE_TEST_THE_RELEASE") {
+        Some(_) => package.env_remove("FENCE_BIN_DIR"),
+        None => package.env("FENCE_BIN_DIR", &*STATIC_PROGRAMS),
+    };
+    package.env("DPKG_DEB_COMPRESSOR_LEVEL", "1").env("GZIP", "-1");
+    package.arg("--package").arg(sandbox.path("out.tar.gz")).run().ok();
 }
 
 #[test]

@@ -86,6 +86,7 @@ fn a_repository_with_sha256_ids_is_pushed_to() {
 
 #[test]
 fn git_prints_no_password_and_lfs_uploads() {
+    fence_tests::need("git-lfs");
     let gitea = Gitea::start(&["owner"]);
     gitea.create_repository("owner", "shop");
     let issuer = Issuer::at_33(&gitea.sandbox);

@@ -106,6 +106,7 @@ fn a_push_is_judged_whole_and_every_fault_is_listed() {
 
 #[test]
 fn many_refs_in_one_transaction_share_their_syncs() {
+    fence_tests::need("strace");
     let remote = Remote::fenced(&[]);
     let a = remote.clone_as("a");
     a.sh("seq 200 | sed 's|.*|create refs/heads/many/& HEAD|' | git update-ref --stdin");
@@ -117,6 +118,7 @@ fn many_refs_in_one_transaction_share_their_syncs() {
 
 #[test]
 fn an_existing_mark_takes_one_synchronous_write_for_a_higher_or_an_equal_token() {
+    fence_tests::need("strace");
     let remote = Remote::fenced(&[]);
     let a = remote.clone_as("a");
     a.write(33, "x").ok();

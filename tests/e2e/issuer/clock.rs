@@ -8,6 +8,7 @@ use fence_tests::{Grant, Issuer, Sandbox, json};
 
 /// A command whose clock is off by what the file `offset` says.
 fn with_a_false_clock(sandbox: &Sandbox, program: &str) -> Command {
+    fence_tests::need("faketime");
     sandbox.write("offset", "+0");
     // With libc second, its allocator is used. Redis's own asks the time as it starts, and would hang.
     let libraries = "/usr/$LIB/faketime/libfaketimeMT.so.1:libc.so.6";

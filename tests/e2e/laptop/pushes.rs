@@ -160,6 +160,7 @@ fn a_submodule_pushes_as_it_always_did() {
 
 #[test]
 fn git_prints_no_password_and_lfs_uploads() {
+    fence_tests::need("git-lfs");
     let (gitea, laptop) = (Gitea::start(&["owner"]), Laptop::new(true, SQL));
     gitea.create_repository("owner", "shop");
     let url = gitea.clone_as("owner", "owner/shop", "a").git(&["remote", "get-url", "origin"]);

@@ -25,6 +25,7 @@ pub fn isolated(body: impl FnOnce()) {
     if is_isolated() {
         return body();
     }
+    crate::need("harnesses");
     let stage = tempfile::tempdir().unwrap();
     let mut unshare = Command::new("unshare");
     if !is_root() {

@@ -1,8 +1,12 @@
-//! Runs the commands of `docs/walkthrough.md` in one shell, against a real Gitea.
+//! Runs a page's commands in one shell, and holds their output to what the page shows.
 
-use fence_tests::gitea::{APP_INI, Gitea};
-use fence_tests::sandbox::{free_port, is_root, programs};
-use fence_tests::{Run, json, project_root};
+use std::process::Command;
+
+use fence_tests::{Run, Sandbox, project_root};
+
+pub fn read(name: &str) -> String {
+    std::fs::read_to_string(project_root().join("docs").join(name)).unwrap()
+}
 
 /// A block of commands, and the lines that the page shows as its output.
 struct Step<'a> {
@@ -23,6 +27,8 @@ fn steps(page: &str) -> Vec<Step<'_>> {
         match block.split_once('\n').unwrap() {
             ("sh", commands) => steps.push(Step { commands: commands.trim(), shown: Vec::new() }),
             ("text", shown) => steps.last_mut().unwrap().shown.extend(shown.lines()),
+            // What only a harness or a CI service can run has tests of its own.
+            ("console" | "yaml", _) => {}
             (kind, _) => panic!("a block of {kind} would not be run"),
         }
     }
@@ -34,39 +40,9 @@ fn matches(line: &str, shown: &str) -> bool {
     shown.split('…').try_fold(line.to_owned(), |rest, piece| after(&rest, piece)).is_some()
 }
 
-/// In place of `sudo`, it keeps the installer inside the sandbox. The issuer ends with the shell.
-const PRELUDE: &str = r#"
-sudo() { case $1 in */install.sh) "$@" --prefix "$HOME/prefix" ;; *) "$@" ;; esac; }
-trap '[ -n "${finished-}" ] || kill $!' EXIT
-PATH=$HOME/prefix/bin:$PATH
-"#;
-
-#[test]
-#[ignore = "it packs the programs, and needs Gitea"]
-fn the_walk_through_works_as_written() {
-    let gitea = Gitea::start(&["acme", "bot"]);
-    gitea.create_repository("acme", "shop");
-    gitea
-        .api("acme", "PUT repos/acme/shop/collaborators/bot", &json!({"permission": "write"}))
-        .ok();
-    let sandbox = &gitea.sandbox;
-    let account =
-        if is_root() { "nobody".to_owned() } else { sandbox.command("id").arg("-un").run().ok() };
-    let settings = [
-        ("APP_INI", sandbox.at(APP_INI)),
-        ("GITEA_ACCOUNT", account),
-        ("SHOP_AS_YOU", gitea.url("acme", "acme/shop")),
-        ("SHOP_AS_BOT", gitea.url("bot", "acme/shop")),
-        ("ISSUER", format!("127.0.0.1:{}", free_port())),
-        ("HOOK_KEY", sandbox.at("etc/hook.key")),
-    ];
-
-    let page = std::fs::read_to_string(project_root().join("docs/walkthrough.md")).unwrap();
-    let mut steps = steps(&page);
-    let for_the_reader =
-        steps.remove(0).commands.lines().map(|line| line.split('=').next().unwrap());
-    assert!(for_the_reader.eq(settings.iter().map(|(name, _)| *name)));
-    let mut script = PRELUDE.to_owned();
+/// `prelude` comes before the page's commands, and `prepare` may add to the shell's environment.
+pub fn follow(sandbox: &Sandbox, prelude: &str, page: &str, prepare: impl FnOnce(&mut Command)) {
+    let (steps, mut script) = (steps(page), format!("{prelude}\n"));
     for (number, step) in steps.iter().enumerate() {
         let ending = if step.ends_in_a_refusal() { " && exit 1" } else { "" };
         script += &format!("{{\n{}{ending}\n:\n}} >~/step-{number} 2>&1\n", step.commands);
@@ -76,9 +52,8 @@ fn the_walk_through_works_as_written() {
     }
     script += "finished=yes\n";
     let mut shell = sandbox.shell(&script);
-    shell.current_dir(project_root()).env("FENCE_BIN_DIR", programs()).envs(settings);
-    // Debug builds are large, and packing them well would take a minute.
-    let ran = shell.env("DPKG_DEB_COMPRESSOR_LEVEL", "1").env("GZIP", "-1").run();
+    prepare(&mut shell);
+    let ran = shell.run();
 
     let output = |number: usize| std::fs::read_to_string(sandbox.path(format!("step-{number}")));
     for (number, step) in steps.iter().enumerate() {
