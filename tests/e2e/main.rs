@@ -74,6 +74,7 @@ mod db {
 }
 
 mod laptop {
+    mod copies;
     mod generators;
     mod issuer;
     mod local_work;

@@ -17,12 +17,14 @@ use super::adapters::copilot::{self, Copilot};
 use super::adapters::cursor::{self, Cursor};
 use super::adapters::interface::Harness;
 use super::adapters::{named, names};
-use super::event::Verdict;
+use super::event::{Moment, Verdict};
 use super::policy::{Decision, Hook};
+use super::wiring::copies;
 use super::wiring::edits::{APPROVED, FOR_THE_USER, PROGRAM};
 use super::{policy, summary};
 use crate::ops::carry::agent::word;
 use crate::ops::report;
+use crate::session::home::{self, CLIENT};
 
 /// Stands in the place of a harness's name, to filter a summary.
 const SUMMARY: &str = "summary";
@@ -79,12 +81,14 @@ fn handle(name: &str, is_the_users: bool) -> anyhow::Result<()> {
         harness = &Copilot;
     }
     let hook = Hook { harness, wired_as: name, is_the_users };
-    let decision =
-        harness.event(&payload)?.map(|event| policy::decide(&event, &hook)).transpose()?;
-    let Decision { verdict, command } = decision
-        .flatten()
-        .inspect(|_| harness.prepare(&payload, &program(is_the_users)))
-        .unwrap_or_default();
+    let event = harness.event(&payload)?;
+    if event.as_ref().is_some_and(|event| event.event == Moment::Start) {
+        // If this fails, the old copy goes on working, and `doctor` says that it is old.
+        let _ = copies::follow_an_upgrade();
+    }
+    let decision = event.map(|event| policy::decide(&event, &hook)).transpose()?;
+    let Decision { verdict, command } =
+        decision.flatten().inspect(|_| harness.prepare(&payload, &program())).unwrap_or_default();
     let changed = command
         .filter(|_| verdict == Verdict::Pass)
         .and_then(|it| harness.answer_with_command(&payload, it));
@@ -97,7 +101,6 @@ fn handle(name: &str, is_the_users: bool) -> anyhow::Result<()> {
 }
 
 /// How a shell can start this program again.
-fn program(is_the_users: bool) -> String {
-    let running = is_the_users.then(std::env::current_exe).and_then(Result::ok);
-    running.map_or(PROGRAM.to_owned(), |path| word(&path))
+fn program() -> String {
+    home::installed(CLIENT).map_or(PROGRAM.to_owned(), |path| word(&path))
 }

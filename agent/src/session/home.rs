@@ -1,4 +1,4 @@
-//! The one folder that `git fence up` keeps for its user.
+//! The one folder that `git fence up` and `git fence setup` keep for their user.
 
 use std::path::{Path, PathBuf};
 
@@ -25,13 +25,21 @@ pub fn folder_named_by(name: &str, usual: &str) -> Result<PathBuf, Refusal> {
 
 /// The program of this name on the PATH.
 pub fn on_the_path(name: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH")?;
-    std::env::split_paths(&path).map(|folder| folder.join(name)).find(|program| program.is_file())
+    all_on_the_path(name).into_iter().next()
+}
+
+pub fn all_on_the_path(name: &str) -> Vec<PathBuf> {
+    let Some(path) = std::env::var_os("PATH") else { return Vec::new() };
+    let programs = std::env::split_paths(&path).map(|folder| folder.join(name));
+    programs.filter(|program| program.is_file()).collect()
 }
 
 /// The program that was installed along with the one that is running.
 pub fn installed(name: &str) -> Option<PathBuf> {
     let running = std::env::current_exe().ok()?;
+    // Linux adds these words once an upgrade has replaced the file.
+    let replaced = running.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
+    let running = replaced.map(PathBuf::from).unwrap_or(running);
     if name == CLIENT {
         return Some(running);
     }

@@ -42,6 +42,8 @@ pub const DJANGO: &str = r#"
 pub struct Laptop {
     pub sandbox: Sandbox,
     pub remote: Option<Remote>,
+    /// The folder on its PATH in which git-fence is installed.
+    pub programs: PathBuf,
 }
 
 impl Laptop {
@@ -52,7 +54,7 @@ impl Laptop {
             remote.as_ref().map_or_else(Sandbox::default, |remote| remote.sandbox.clone());
         let make = if has_a_remote { "git clone -q shop.git shop" } else { "git init -q shop" };
         sandbox.shell(&format!("{START}\nln -s \"$(command -v git)\" bin; {make}")).run().ok();
-        let laptop = Self { sandbox, remote };
+        let laptop = Self { sandbox, remote, programs: programs().to_owned() };
         laptop.person(&format!("{script}\n{}", if has_a_remote { "git push -q" } else { "" })).ok();
         laptop
     }
@@ -73,7 +75,7 @@ impl Laptop {
     pub fn path_variable(&self) -> String {
         let ours = [
             self.sandbox.path("bin"),
-            programs().to_owned(),
+            self.programs.clone(),
             tool("python/bin"),
             tool("for-harnesses/node/bin"),
         ];

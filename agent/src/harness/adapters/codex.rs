@@ -10,8 +10,8 @@ use super::interface::{Harness, SetupFile, UserWiring};
 use crate::git::settings::PARAMETERS;
 use crate::harness::event::{Event, Moment, Verdict};
 use crate::harness::wiring::edits::{
-    MCP_NAME, MCP_VARIABLES, PROGRAM, SAFE_COMMANDS, SAFE_TOOLS, edit_instructions, git_parameters,
-    hook_command, plain_json, user_hook_command, whole_file,
+    MCP_NAME, MCP_VARIABLES, SAFE_COMMANDS, SAFE_TOOLS, SHELL, edit_instructions, git_parameters,
+    hook_command, plain_json, shell_arguments, user_hook_command, whole_file,
 };
 use crate::session::config::variable;
 use crate::session::home::{Home, folder_named_by};
@@ -161,12 +161,13 @@ fn edit_mcp_toml(text: &str, undo: bool) -> anyhow::Result<String> {
     }
     let server = table(&mut file, &["mcp_servers", MCP_NAME])?;
     if server.is_empty() {
-        server.insert("command", PROGRAM.into());
-        server.insert("args", toml_edit::value(Array::from_iter(["mcp"])));
+        server.insert("command", SHELL.into());
+        server.insert("args", toml_edit::value(Array::from_iter(shell_arguments("mcp"))));
     }
     let variables = server.entry("env_vars").or_insert(toml_edit::value(Array::new()));
     let variables = variables.as_array_mut().context("`env_vars` must be a list")?;
-    for name in MCP_VARIABLES {
+    // The last leads to our copy of the program.
+    for name in MCP_VARIABLES.into_iter().chain(["XDG_DATA_HOME"]) {
         if !variables.iter().any(|other| other.as_str() == Some(name)) {
             variables.push(name);
         }

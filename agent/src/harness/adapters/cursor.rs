@@ -8,8 +8,8 @@ use super::interface::{Harness, SetupFile, UserWiring};
 use super::tools;
 use crate::harness::event::{Event, Moment, Verdict};
 use crate::harness::wiring::edits::{
-    MCP_NAME, PROGRAM, SAFE_TOOLS, edit_instructions, edit_root, edit_server, hook_command,
-    is_the_same_hook, plain_json, section, user_hook_command,
+    MCP_NAME, SAFE_TOOLS, SHELL, edit_instructions, edit_root, edit_server, hook_command,
+    is_the_same_hook, plain_json, section, shell_arguments, user_hook_command,
 };
 use crate::session::config::variable;
 use crate::session::home::{Home, folder_named_by};
@@ -148,5 +148,10 @@ fn edit_hooks_to(command: &str, text: &str, undo: bool) -> anyhow::Result<String
 
 /// No variable is handed on, since one that is not set would arrive as the text that names it.
 fn edit_mcp(text: &str, undo: bool) -> anyhow::Result<String> {
-    edit_server(plain_json(text)?, "mcpServers", json!({"command": PROGRAM, "args": ["mcp"]}), undo)
+    edit_server(
+        plain_json(text)?,
+        "mcpServers",
+        json!({"command": SHELL, "args": shell_arguments("mcp")}),
+        undo,
+    )
 }

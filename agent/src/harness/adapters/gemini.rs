@@ -10,8 +10,8 @@ use super::interface::{Harness, SetupFile, UserWiring};
 use crate::harness::caller;
 use crate::harness::event::{Event, Moment, Verdict};
 use crate::harness::wiring::edits::{
-    MCP_NAME, MCP_VARIABLES, PROGRAM, SAFE_TOOLS, edit_instructions, edit_list, edit_server,
-    hook_command, prefix, user_hook_command, whole_file,
+    MCP_NAME, MCP_VARIABLES, SAFE_TOOLS, SHELL, edit_instructions, edit_list, edit_server,
+    hook_command, prefix, shell_arguments, user_hook_command, whole_file,
 };
 use crate::session::config::variable;
 use crate::session::home::{Home, folder_named_by};
@@ -123,7 +123,7 @@ fn edit_settings(text: &str, undo: bool) -> anyhow::Result<String> {
     // It keeps from a server any variable whose name looks like a secret's, unless it is named.
     let variables: Map<String, Value> =
         MCP_VARIABLES.iter().map(|name| ((*name).to_owned(), format!("${name}").into())).collect();
-    let server = json!({"command": PROGRAM, "args": ["mcp"], "env": variables});
+    let server = json!({"command": SHELL, "args": shell_arguments("mcp"), "env": variables});
     edit_server(&text, "mcpServers", server, undo)
 }
 

@@ -12,7 +12,7 @@ use super::tools;
 use crate::git::settings::including;
 use crate::harness::event::{Event, Moment, Verdict};
 use crate::harness::wiring::edits::{
-    FOR_THE_USER, PROGRAM, edit_instructions, edit_server, whole_file,
+    FOR_THE_USER, SHELL, edit_instructions, edit_server, shell_arguments, whole_file,
 };
 use crate::session::config::variable;
 use crate::session::home::{CLIENT, Home, folder_named_by};
@@ -67,8 +67,13 @@ impl Harness for OpenCode {
     }
 }
 
+fn command(words: &str) -> Value {
+    let [flag, script] = shell_arguments(words);
+    json!([SHELL, flag, script])
+}
+
 fn edit_plugin(_: &str, undo: bool) -> anyhow::Result<String> {
-    plugin(json!({"command": [PROGRAM, "harness", OpenCode.name()]}), undo)
+    plugin(json!({"command": command(&format!("harness {}", OpenCode.name()))}), undo)
 }
 
 fn edit_user_plugin(_: &str, home: &Home, undo: bool) -> anyhow::Result<String> {
@@ -83,8 +88,7 @@ fn plugin(mut wiring: Value, undo: bool) -> anyhow::Result<String> {
 }
 
 fn edit_mcp(text: &str, undo: bool) -> anyhow::Result<String> {
-    let text =
-        edit_server(text, "mcp", json!({"type": "local", "command": [PROGRAM, "mcp"]}), undo)?;
+    let text = edit_server(text, "mcp", json!({"type": "local", "command": command("mcp")}), undo)?;
     // OpenCode adds this key to any file that lacks it, so a file with nothing else was ours.
     let is_bare = serde_json::from_str::<serde_json::Map<String, Value>>(&text)
         .is_ok_and(|settings| settings.keys().eq(["$schema"]));

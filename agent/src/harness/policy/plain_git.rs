@@ -16,7 +16,7 @@ use crate::harness::wiring::wired::{self, Wired};
 use crate::ops::carry::agent;
 use crate::session::config::Config;
 use crate::session::enrolment::Enrolment;
-use crate::session::home::{CLIENT, on_the_path};
+use crate::session::home::{CLIENT, all_on_the_path, on_the_path};
 
 const NO_FORCE: &str = "Forced pushes are not allowed here, because they can destroy another \
     agent's work unseen. Use `git fence push`: it rewrites your own commits with no flag, and \
@@ -102,8 +102,10 @@ fn is_brought(
 }
 
 fn instead_of(push: &Push, config: &Config) -> String {
-    let ours = config.enrolment.as_ref().filter(|_| on_the_path(CLIENT).is_none());
-    let program = ours.map_or("git fence".to_owned(), |it| agent::word(&it.home.program(CLIENT)));
+    let copy = config.enrolment.as_ref().map(|it| it.home.program(CLIENT));
+    // A hook of `setup` has the copy on its PATH, though the agent's shell may not.
+    let ours = copy.filter(|copy| all_on_the_path(CLIENT).iter().all(|found| found == copy));
+    let program = ours.map_or("git fence".to_owned(), |copy| agent::word(&copy));
     let is_known = push.operands.first().is_some_and(|name| config.url_of(name).is_some());
     let words = push.as_arguments().filter(|_| is_known).unwrap_or_default();
     format!(

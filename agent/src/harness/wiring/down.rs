@@ -9,6 +9,7 @@ use fence_rules::file::NAME;
 use serde_json::json;
 
 use super::changes::{Changes, remove_if_empty, save, text_of};
+use super::copies;
 use super::wired::Wired;
 use crate::git::WorkTree;
 use crate::ops::carry::agent;
@@ -157,9 +158,16 @@ impl Down {
         } else {
             self.remove(&issuer.folder())?;
         }
-        for path in [home.git_settings(), home.path("bin"), Wired::path(home)] {
-            self.remove(&path)?;
+        self.remove(&home.git_settings())?;
+        if copies::are_kept_for_setup(home) {
+            self.kept.push(format!(
+                "{} stays, for the hooks of `git fence setup`. Without those, you may delete it.",
+                home.path("bin").display()
+            ));
+        } else {
+            self.remove(&home.path("bin"))?;
         }
+        self.remove(&Wired::path(home))?;
         self.kept
             .push("Restart any agent that is running, since it may still call our hooks.".into());
         remove_if_empty(wired.folders.into_iter().collect());

@@ -10,6 +10,12 @@ use crate::session::home::{CLIENT, Home};
 
 pub const MCP_NAME: &str = "git-fence";
 pub const PROGRAM: &str = "git-fence";
+/// Before [`PROGRAM`] in a project's files. Those are committed, so they can name nobody's home folder,
+/// and must serve a teammate who has no copy. It has no `${…}`, which some harnesses expand themselves.
+pub const COPY_FIRST: &str =
+    r#"PATH="$XDG_DATA_HOME/git-fence/bin:$HOME/.local/share/git-fence/bin:$PATH" "#;
+/// Runs [`shell_arguments`].
+pub const SHELL: &str = "sh";
 /// After `git fence harness`, for the line that a harness runs before each shell command.
 pub const APPROVED: &str = "approved";
 /// After a harness's name, for a hook in the user's settings. It acts only in a clone that is enrolled.
@@ -56,7 +62,7 @@ that it shows, and make your work fit after them. If it gives an id, then run `g
 
 /// What the harness of that name is to run for each event.
 pub fn hook_command(harness: &str) -> String {
-    format!("{PROGRAM} harness {harness}")
+    format!("{COPY_FIRST}{PROGRAM} harness {harness}")
 }
 
 /// The same, in the user's settings.
@@ -64,10 +70,16 @@ pub fn user_hook_command(home: &Home, harness: &str) -> String {
     format!("{} harness {harness} {FOR_THE_USER}", word(&home.program(CLIENT)))
 }
 
-/// Whether `hook` runs `command`, whatever it falls back on and wherever `up` has put the program.
+/// Runs our program with `words`, where a harness takes a program and its arguments, and not a command.
+pub fn shell_arguments(words: &str) -> [String; 2] {
+    ["-c".to_owned(), format!("{COPY_FIRST}exec {PROGRAM} {words}")]
+}
+
+/// Whether `hook` runs `command`, whatever it falls back on and wherever it looks for the program.
 pub fn is_the_same_hook(hook: &Value, command: &str) -> bool {
     fn core(command: &str) -> &str {
         let bare = command.split(" || ").next().unwrap_or(command);
+        let bare = bare.strip_prefix(COPY_FIRST).unwrap_or(bare);
         bare.rfind(" harness ")
             .filter(|_| bare.ends_with(FOR_THE_USER))
             .map_or(bare, |at| &bare[at..])
@@ -109,7 +121,7 @@ pub fn edit_server(text: &str, key: &str, server: Value, undo: bool) -> anyhow::
 
 /// Our server in `.mcp.json`.
 pub fn edit_mcp_json(text: &str, undo: bool) -> anyhow::Result<String> {
-    let server = json!({"type": "stdio", "command": PROGRAM, "args": ["mcp"]});
+    let server = json!({"type": "stdio", "command": SHELL, "args": shell_arguments("mcp")});
     edit_server(plain_json(text)?, "mcpServers", server, undo)
 }
 

@@ -5,7 +5,7 @@ use fence_common::text::first_line;
 
 use super::changes::text_of;
 use super::wired::{self, Wired};
-use super::{setup, up};
+use super::{copies, setup};
 use crate::git::WorkTree;
 use crate::harness::adapters::ALL;
 use crate::harness::adapters::interface::Harness;
@@ -13,7 +13,7 @@ use crate::harness::is_in_a_harness;
 use crate::ops::carry::agent;
 use crate::session::config::Config;
 use crate::session::holding::Store;
-use crate::session::home::{self, CLIENT, Home};
+use crate::session::home::{CLIENT, Home};
 use crate::session::{Session, presence};
 
 const RUN_UP: &str = "Run `git fence up`.";
@@ -43,6 +43,7 @@ pub fn findings(session: &Session, config: &Config) -> Vec<Finding> {
         }));
     }
     let (installed, others) = (wired::installed(), tree.siblings());
+    let is_stale = Home::of_the_user().is_ok_and(|home| copies::are_of_another_build(&home));
     for &harness in ALL {
         let (name, is_set_up) = (harness.name(), setup::is_wired(tree, harness));
         let lack =
@@ -60,9 +61,12 @@ pub fn findings(session: &Session, config: &Config) -> Vec<Finding> {
             Some(Ok(_)) => {
                 of_its_hooks(session, harness, harness.user_wiring().and_then(|wiring| wiring.note))
             }
-            None if is_set_up && home::on_the_path(CLIENT).is_none() => Finding::Unprotected(
+            None if is_set_up && !setup::finds_its_program(tree, harness) => Finding::Unprotected(
                 format!("{name} is wired to run {CLIENT}, which is not on the PATH. {RUN_UP}"),
             ),
+            None if is_set_up && home.is_none() && is_stale => Finding::Doubtful(format!(
+                "{name} runs a copy of another build of git-fence. Run `git fence setup {name}`."
+            )),
             None if is_set_up => of_its_hooks(session, harness, harness.setup_note()),
             None if harness.holder_in_shell().is_some()
                 || others.iter().any(|other| setup::is_wired(other, harness))
@@ -114,9 +118,7 @@ fn of_the_enrolment(
             return Ok(Some(Finding::Unprotected(problem)));
         }
     }
-    let is_current =
-        home::installed(CLIENT).is_some_and(|running| up::is_a_copy(&running, &program));
-    Ok((!is_current).then(|| {
+    Ok(copies::are_of_another_build(home).then(|| {
         Finding::Doubtful(format!("hooks run a copy of another build of git-fence. {RUN_UP}"))
     }))
 }

@@ -2,6 +2,7 @@
 //! work tree, in files that can be committed. [`up`] does so for a whole clone, in its user's settings.
 
 mod changes;
+pub mod copies;
 pub mod down;
 pub mod edits;
 pub mod health;

@@ -7,13 +7,15 @@ use clap::builder::PossibleValuesParser;
 use fence_common::{Refusal, disk};
 use serde_json::json;
 
-use super::edits::{PROGRAM, hook_command};
+use super::copies;
+use super::edits::{COPY_FIRST, PROGRAM};
 use crate::git::{WorkTree, resolved};
 use crate::harness::adapters::interface::{Harness, SetupFile};
 use crate::harness::adapters::{ALL, named};
 use crate::ops::files;
-use crate::ops::report::Report;
-use crate::session::home::folder_named_by;
+use crate::ops::report::{self, Report};
+use crate::session::config::Config;
+use crate::session::home::{CLIENT, Home, folder_named_by, on_the_path};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -32,11 +34,21 @@ fn choices() -> impl Iterator<Item = &'static str> {
     ALL.iter().filter(|harness| !harness.setup_files().is_empty()).map(|harness| harness.name())
 }
 
+fn hooks_of(tree: &WorkTree, harness: &dyn Harness) -> String {
+    let hooks = harness.setup_files().first();
+    hooks.and_then(|it| std::fs::read_to_string(tree.top.join(it.path)).ok()).unwrap_or_default()
+}
+
 /// Whether the harness's files in this work tree run our hook.
 pub fn is_wired(tree: &WorkTree, harness: &dyn Harness) -> bool {
-    let Some(hooks) = harness.setup_files().first() else { return false };
-    std::fs::read_to_string(tree.top.join(hooks.path))
-        .is_ok_and(|text| text.contains(&hook_command(harness.name())))
+    hooks_of(tree, harness).contains(&format!("{PROGRAM} harness {}", harness.name()))
+}
+
+/// The hooks of an earlier release look only on the PATH.
+pub fn finds_its_program(tree: &WorkTree, harness: &dyn Harness) -> bool {
+    let looks_for_the_copy = hooks_of(tree, harness).replace('\\', "").contains(COPY_FIRST);
+    let has_a_copy = Home::of_the_user().is_ok_and(|home| home.program(CLIENT).is_file());
+    (looks_for_the_copy && has_a_copy) || on_the_path(CLIENT).is_some()
 }
 
 pub fn run(tree: &WorkTree, args: &Args) -> anyhow::Result<Report> {
@@ -78,10 +90,26 @@ pub fn run(tree: &WorkTree, args: &Args) -> anyhow::Result<Report> {
         ));
     }
     if !args.undo {
-        lines.push(format!("Start a new session, with {PROGRAM} on its PATH."));
+        lines.push(match copy_the_programs(tree) {
+            Ok(home) => format!(
+                "Start a new session. Its hooks run {}. For the agent's own commands, that folder or \
+                 another with {PROGRAM} must be on its PATH.",
+                home.program(CLIENT).display()
+            ),
+            Err(error) => format!(
+                "Start a new session, with {PROGRAM} on its PATH. No copy was made for its hooks: {}",
+                report::describe(&error).replace('\n', " ")
+            ),
+        });
         lines.extend(harness.setup_note().map(str::to_owned));
     }
     Ok(Report::new(json!({"changed": changed, "allowed": allowed}), lines))
+}
+
+fn copy_the_programs(tree: &WorkTree) -> anyhow::Result<Home> {
+    let home = Home::of_the_user()?;
+    copies::make_for_setup(&home, Config::read(tree, None)?.has_the_local_issuer())?;
+    Ok(home)
 }
 
 /// Several harnesses read `AGENTS.md` and `.mcp.json`, and `CLAUDE.md` may be a link to the first.

@@ -1,17 +1,17 @@
 //! `git fence up`: enrols a clone, and wires its user's harnesses for all its work trees.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use clap::builder::PossibleValuesParser;
 use fence_common::git_version::GitVersion;
 use fence_common::text::listed;
-use fence_common::{Code, Refusal, disk};
+use fence_common::{Code, Refusal};
 use fence_rules::file::NAME;
 use serde_json::json;
 
 use super::changes::{Changes, text_of};
+use super::copies;
 use super::wired::{self, Wired};
 use crate::git::remote::{THE_CLONE, usual_trunks};
 use crate::git::snapshot::Snapshot;
@@ -23,7 +23,7 @@ use crate::ops::{init, probe};
 use crate::session::Session;
 use crate::session::config::Config;
 use crate::session::enrolment::{Enrolment, Rewrite};
-use crate::session::home::{self, CLIENT, Home, ISSUER};
+use crate::session::home::Home;
 use crate::session::local_issuer::{LOCAL, LocalIssuer};
 use crate::session::stored::Stored;
 
@@ -43,8 +43,7 @@ struct Up<'a> {
     tree: &'a WorkTree,
     home: Home,
     changes: Changes,
-    /// The programs that it has copied, and whether each is the first copy.
-    programs: Vec<(PathBuf, bool)>,
+    programs: copies::Made,
     /// What `init` has said.
     lines: Vec<String>,
 }
@@ -98,10 +97,7 @@ impl Up<'_> {
             enrolment.has_set_the_issuer = true;
         }
         let is_local = Config::read(tree, None)?.has_the_local_issuer();
-        self.copy(CLIENT)?;
-        if is_local && self.copy(ISSUER)? {
-            LocalIssuer(&home).stop()?;
-        }
+        copies::make(&home, is_local, &mut self.programs)?;
         for (path, text) in &writes {
             self.changes.write(path, text)?;
         }
@@ -150,34 +146,8 @@ impl Up<'_> {
         Ok(())
     }
 
-    /// Says whether our copy of the program had to be made anew.
-    fn copy(&mut self, name: &str) -> anyhow::Result<bool> {
-        let target = self.home.program(name);
-        let Some(source) = home::installed(name) else {
-            bail!("{name} is missing. It belongs beside git-fence, or on the PATH")
-        };
-        if is_a_copy(&source, &target) {
-            return Ok(false);
-        }
-        self.programs.push((target.clone(), !target.exists()));
-        // A hook that starts meanwhile gets the old program or the new one.
-        let copy = || {
-            let staged =
-                tempfile::NamedTempFile::new_in(disk::parent_of(&target))?.into_temp_path();
-            std::fs::copy(&source, &staged)?;
-            let file = File::open(&staged)?;
-            file.set_modified(source.metadata()?.modified()?)?;
-            file.sync_all()?;
-            staged.persist(&target).map_err(std::io::Error::from)
-        };
-        copy().with_context(|| format!("cannot write {}", target.display()))?;
-        Ok(true)
-    }
-
     fn take_back(self, error: &anyhow::Error) -> Refusal {
-        for (program, _) in self.programs.iter().filter(|(_, is_the_first)| *is_the_first) {
-            let _ = std::fs::remove_file(program);
-        }
+        copies::take_back(&self.home, &self.programs);
         if self.changes.folders.contains(&self.home.0) {
             let _ = LocalIssuer(&self.home).stop();
             let _ = std::fs::remove_dir_all(&self.home.0);
@@ -193,12 +163,6 @@ impl Up<'_> {
             .map_or(format!("{error:#}"), |refusal| refusal.cause.clone());
         Refusal::new(Code::Invalid, cause).with_remedy(remedy)
     }
-}
-
-/// Our copies keep the size and the time of their originals.
-pub fn is_a_copy(source: &Path, target: &Path) -> bool {
-    let stamp = |path: &Path| path.metadata().ok().map(|file| (file.len(), file.modified().ok()));
-    stamp(target).is_some() && stamp(source) == stamp(target)
 }
 
 /// What is protected, and what is not.
