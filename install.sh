@@ -17,7 +17,7 @@ usage() {
 usage: install.sh [--prefix DIR] [TARGET] [OPTIONS]
 
 Programs go to DIR/bin (default: /usr/local for root, else ~/.local). With no target, that is all.
-On macOS there is no hook, so it takes no target.
+On macOS there is no hook, so its only target is --package.
 
 TARGET
   --bare REPO                 fence one repository
@@ -27,7 +27,8 @@ TARGET
   --gitolite                  run as the hosting user
   --ghes OUT_DIR              write the files to upload to GitHub Enterprise Server
   --demo                      replay a lost update, then fence it, in a temporary folder
-  --package OUT.tar.gz        make a tarball that installs without a compiler, and OUT.deb
+  --package OUT.tar.gz        make a tarball that installs without a compiler, and beside it
+                              OUT.deb, a wheel and npm packages
 
 OPTIONS
   --issuer URL                check each token and its proof with this issuer
@@ -140,10 +141,24 @@ make_package() {
         cp -R "$here/$item" "$stage/git-fence/"
     done
     chmod -R u+w,go-w,a+rX "$stage/git-fence"
-    tar -czf "$stage/package.tar.gz" -C "$stage" --owner=0 --group=0 git-fence
-    cp "$stage/package.tar.gz" "$package"
-    say "done: write $package. On the server, unpack it and run git-fence/install.sh."
+    case $(tar --version) in
+        bsdtar*) set -- --uid 0 --gid 0 --no-xattrs ;;
+        *) set -- --owner=0 --group=0 ;;
+    esac
+    # Without the variable, macOS adds a ._NAME beside each file.
+    COPYFILE_DISABLE=1 tar -czf "$stage/package.tar.gz" -C "$stage" "$@" git-fence
+    cp "$stage/package.tar.gz" "$package" || die "cannot write $package; name a file in a folder that you can write to"
+    say "done: write $package. Where it is needed, unpack it and run git-fence/install.sh."
 
+    $is_macos || make_deb
+    version=$("$built/git-fence" --version) || die "$built/git-fence does not run on this machine"
+    for form in wheel npm; do
+        sh "$here/packaging/$form.sh" "$built" "${version#* }" "$(dirname -- "$package")" ||
+            die "cannot make the $form package"
+    done
+}
+
+make_deb() {
     deb=${package%.tar.gz}
     deb=${deb%.tgz}.deb
     if command -v dpkg-deb >/dev/null; then
@@ -189,12 +204,17 @@ completions=${prefix%/}/share/bash-completion/completions/git-fence
 if [ "$action" != programs ] && { [ $# -gt 0 ] || $dry_run || $uninstall; }; then
     die "--$action takes no other option; see --help" 2
 fi
-if $is_macos && { [ "$action" != programs ] || [ $# -gt 0 ]; }; then
-    die "the hook, the demo and the packages need Linux. Give no target to install $PROGRAMS here" 2
+if $is_macos && { [ "$action" = demo ] || [ $# -gt 0 ]; }; then
+    die "the hook and the demo need Linux. Give no target to install $PROGRAMS here" 2
 fi
 if $uninstall && [ $# -eq 0 ]; then
     remove_programs
     exit
+fi
+# A tarball that was made on a Mac has no hook.
+if [ -z "${FENCE_BIN_DIR:-}" ] && [ -e "$here/bin/git-fence" ] && [ ! -e "$here/bin/fence-hook" ]; then
+    $is_macos || die "this tarball's programs are for macOS; use one that was made on Linux"
+    FENCE_BIN_DIR=$here/bin
 fi
 find_programs
 
