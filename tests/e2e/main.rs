@@ -85,6 +85,12 @@ mod laptop {
     mod up;
 }
 
+mod packages {
+    mod installs;
+    mod made;
+    mod making;
+}
+
 mod sound {
     mod audit;
     mod bad_input;
