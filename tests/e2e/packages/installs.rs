@@ -107,7 +107,8 @@ fn is_run_once(runner: &str, clean: &str) {
     download(&laptop, this_release());
     laptop.person(&format!("{runner} up")).says("New sessions of claude-code").ok();
     laptop.person(&format!("{clean}; rm ~/files/*")).ok();
-    assert!(!laptop.home("bin/origin").exists(), "the cache still has the program");
+    let original = laptop.sandbox.read(laptop.home("bin/origin"));
+    assert!(!Path::new(&original).exists(), "the cache still has the program");
     laptop.kill_the_issuer();
     hooks_name_a_native_copy(&laptop);
     plays_the_reference_incident(&laptop);

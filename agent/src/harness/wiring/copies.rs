@@ -1,7 +1,9 @@
 //! Our copies of the programs, which hooks run. An installer may clean its own away, as `uvx` and `npx`
 //! do, or put a slow launcher before them, as npm does.
 
+use std::ffi::OsString;
 use std::fs::File;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -13,7 +15,7 @@ use super::wired::Wired;
 use crate::session::home::{self, CLIENT, Home, ISSUER};
 use crate::session::local_issuer::LocalIssuer;
 
-/// A link, beside the copies, to the `git-fence` that was copied. An upgrade shows there.
+/// A file beside the copies, with the path of the `git-fence` that was copied. An upgrade shows there.
 const ORIGIN: &str = "origin";
 /// An empty file beside the copies. It says that hooks of `setup` run them, which `down` knows nothing of.
 const FOR_SETUP: &str = "kept-for-setup";
@@ -33,14 +35,17 @@ pub fn make(home: &Home, needs_the_issuer: bool, made: &mut Made) -> anyhow::Res
     let issuer = issuer.filter(|_| needs_the_issuer || home.program(ISSUER).exists());
     copy_both(home, &client, issuer.as_deref(), made)?;
 
-    let link = home.program(ORIGIN);
     let is_the_copy = client.canonicalize().ok() == home.program(CLIENT).canonicalize().ok();
-    if is_the_copy || link.read_link().is_ok_and(|origin| origin == client) {
+    if is_the_copy || origin(home).as_ref() == Some(&client) {
         return Ok(());
     }
-    let _ = std::fs::remove_file(&link);
-    std::os::unix::fs::symlink(&client, &link)
-        .with_context(|| format!("cannot write {}", link.display()))
+    let note = home.program(ORIGIN);
+    disk::replace(&note, client.as_os_str().as_bytes())
+        .with_context(|| format!("cannot write {}", note.display()))
+}
+
+fn origin(home: &Home) -> Option<PathBuf> {
+    Some(OsString::from_vec(std::fs::read(home.program(ORIGIN)).ok()?).into())
 }
 
 /// The same for `setup`, whose copies outlast `down`.
@@ -64,8 +69,10 @@ pub fn are_of_another_build(home: &Home) -> bool {
 /// If the program that is running is a copy, and its original has been replaced, copies that again.
 pub fn follow_an_upgrade() -> anyhow::Result<()> {
     let Some(running) = home::installed(CLIENT) else { return Ok(()) };
-    let Ok(client) = running.with_file_name(ORIGIN).read_link() else { return Ok(()) };
     let home = Home(disk::parent_of(disk::parent_of(&running)).to_owned());
+    let Some(client) = origin(&home).filter(|_| running == home.program(CLIENT)) else {
+        return Ok(());
+    };
     // The original may have been in a folder such as /tmp, where anyone can put another in its place.
     let user = running.metadata()?.uid();
     let is_trusted = |path: &Path| {
