@@ -87,7 +87,7 @@ mod laptop {
 
 mod packages {
     mod installs;
-    mod made;
+    pub mod made;
     mod making;
 }
 
