@@ -55,6 +55,7 @@ mod agent {
     mod push_refs;
     mod random;
     mod real_harnesses;
+    mod refused_writes;
     mod reviewed;
     mod rewrites;
     mod run;

@@ -11,6 +11,7 @@ use super::plan::Step;
 use super::renumbering::Move;
 use super::url::Url;
 use crate::session::holding::Held;
+use crate::session::writes::Attempt;
 use crate::session::{Session, code_of};
 
 const RENEW_EVERY: Duration = Duration::from_secs(1);
@@ -43,16 +44,19 @@ impl<'a> Claimed<'a> {
         })
     }
 
+    fn attempt(&self) -> Attempt {
+        Attempt::to_write(std::slice::from_ref(&self.resource))
+    }
+
     /// Takes back the write that the claim announced, and stores a FENCED.
     pub fn refuse(&self, mut refusal: Refusal) -> anyhow::Error {
         refusal.facts.resource = Some(self.resource.clone());
-        let writes = std::slice::from_ref(&self.resource);
-        self.session.report_refused(&self.held, writes, Default::default(), refusal.code);
+        self.session.report_refused(&self.held, &self.attempt(), refusal.code);
         self.session.remember_if_fenced(&self.held, refusal)
     }
 
     pub fn claim(&mut self) -> anyhow::Result<()> {
-        self.session.announce(&self.held, std::slice::from_ref(&self.resource))?;
+        self.session.announce(&self.held, &self.attempt())?;
         if self.database.claim(&self.held, &self.session.holder)? {
             return Ok(());
         }
@@ -65,7 +69,10 @@ impl<'a> Claimed<'a> {
         // A higher token on this resource would have superseded ours, if this issuer had given it.
         match self.session.check(&self.held, &[]) {
             Ok(_) => bail!(counter_is_behind(mark, token)),
-            Err(error) if code_of(&error) == Some(Code::Fenced) => Err(error),
+            Err(error) if code_of(&error) == Some(Code::Fenced) => {
+                self.session.record_fenced(&error, &self.attempt());
+                Err(error)
+            }
             Err(_) => Err(self.refuse(Refusal::overtaken(
                 &self.resource,
                 token,
@@ -100,6 +107,7 @@ impl<'a> Claimed<'a> {
             if let Err(error) = self.session.renew(&self.held, None)
                 && code_of(&error) == Some(Code::Fenced)
             {
+                self.session.record_fenced(&error, &self.attempt());
                 return Err(error);
             }
         }

@@ -12,6 +12,7 @@ use crate::db::plan::{self, Action};
 use crate::db::{self, Url, layout, other_tools, renumbering};
 use crate::review::record::Record;
 use crate::session::Session;
+use crate::session::writes::Attempt;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -86,7 +87,7 @@ pub fn run(session: impl Fn() -> Result<Session, Refusal>, args: &Args) -> anyho
     if !matches!(&args.command, Command::Install(install) if install.print)
         && let Ok(session) = session()
     {
-        session.unfenced()?;
+        session.unfenced_for(&Attempt::default())?;
         Record::require_reviewed(&session.tree)?;
     }
     match &args.command {

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 
 use crate::git::resolved;
 use crate::session::Session;
+use crate::session::writes::Attempt;
 
 pub const ABSENT: &str = "absent";
 
@@ -57,24 +58,19 @@ pub fn write(
     expected: &Version,
     content: &[u8],
 ) -> anyhow::Result<Version> {
-    let held = session.map(Session::unfenced).transpose()?.flatten();
-    let holder = session.zip(held.as_ref());
     let resource = session.and_then(|session| session.tree.resource_of(path));
-    let announced =
-        holder.zip(resource.as_ref()).filter(|((_, held), resource)| held.covers(resource));
-    if let Some(((session, held), resource)) = announced {
-        session.announce(held, std::slice::from_ref(resource))?;
+    let attempt = Attempt::to_write(resource.as_slice());
+    let held = session.map(|session| session.unfenced_for(&attempt)).transpose()?.flatten();
+    let holder = session.zip(held.as_ref());
+    let announced = holder.filter(|(_, held)| resource.iter().any(|name| held.covers(name)));
+    if let Some((session, held)) = announced {
+        session.announce(held, &attempt)?;
     }
     if swap(&resolved(path), expected, content)? {
         return Ok(Version::of(Some(content)));
     }
-    if let Some(((session, held), resource)) = announced {
-        session.report_refused(
-            held,
-            std::slice::from_ref(resource),
-            Default::default(),
-            Code::Fenced,
-        );
+    if let Some((session, held)) = announced {
+        session.report_refused(held, &attempt, Code::Fenced);
     }
     // The present hash is not shown: its reader would paste it in without reading the file.
     let mut refusal =

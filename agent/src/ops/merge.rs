@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::bail;
 use fence_common::advice::shell_word;
 use fence_common::git_process::{spelt, unspelt};
 use fence_common::limits::HOOK_INPUT_BYTES;
@@ -20,6 +19,7 @@ use crate::git::{WorkTree, branch_named, short_id, short_name};
 use crate::review::record::Record;
 use crate::session::config::Config;
 use crate::session::holding::Store;
+use crate::session::writes::Attempt;
 use crate::session::{Session, code_of};
 
 /// After `git-fence`, for git's reference-transaction hook.
@@ -219,18 +219,17 @@ fn require_the_turn(session: &Session, files: &[Resource]) -> anyhow::Result<()>
     let has_acquired = |git_dir: &Path| Store::in_git_dir(git_dir, &session.holder).has_acquired();
     for tree in session.tree.siblings_where(has_acquired) {
         let there = Session::in_tree(tree, session.holder.clone());
-        let holding = there.store.read()?;
-        let mut writes = holding.last_granted().to_vec();
+        let mut writes = there.store.read()?.last_granted().to_vec();
         writes.retain(|granted| files.iter().any(|file| granted.covers(file)));
         if writes.is_empty() {
             continue;
         }
-        // This also puts the attempt on the issuer's timeline.
-        let answer = holding.grant.map(|held| there.check(&held, &writes));
-        match (holding.fenced, answer) {
-            (Some(fenced), _) => bail!(fenced.refusal),
-            (_, Some(Err(error))) if code_of(&error) == Some(Code::Fenced) => return Err(error),
-            _ => {}
+        // The check also puts the attempt on the issuer's timeline.
+        if let Some(held) = there.unfenced_for(&Attempt::to_write(&writes))?
+            && let Err(error) = there.check(&held, &writes)
+            && code_of(&error) == Some(Code::Fenced)
+        {
+            return Err(error);
         }
     }
     Ok(())

@@ -15,6 +15,7 @@ use crate::git::snapshot::unreadable;
 use crate::review::Review;
 use crate::review::record::Record;
 use crate::session::holding::Holding;
+use crate::session::writes::Attempt;
 use crate::session::{Session, locks};
 
 #[derive(Debug, clap::Args)]
@@ -46,16 +47,9 @@ impl Supervised {
 
 pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
     let lock = session.lock_grant(GRANT_LOCK_WAIT)?;
-    // After FENCED only `acquire` may acquire, because only it shows what has changed.
-    let before = session.unfenced()?;
     let holding = session.store.read()?;
-    let mut taken: Option<Taken> = None;
-    match &before {
-        Some(held) if args.acquire.resources.is_empty() && args.acquire.ttl.is_none() => {
-            drop(session.renew(held, None)?)
-        }
-        _ => taken = Some(acquire::take(session, &args.acquire, &holding, true)?),
-    }
+    let taken = renew_or_take(session, &args.acquire, &holding)
+        .inspect_err(|error| session.record_fenced(error, &Attempt::default()))?;
     let running = locks::mark_running(&session.store)?;
     let reviewed = require_reviewed(session, &holding, taken);
     drop(lock);
@@ -68,6 +62,21 @@ pub fn run(session: &Session, args: &Args) -> anyhow::Result<Report> {
         note(&format!("cannot release: {}", first_line(&error)));
     }
     Ok(Report { exit_code: outcome?, ..Report::default() })
+}
+
+/// `None` if the holder's own grant will do.
+fn renew_or_take(
+    session: &Session,
+    args: &acquire::Args,
+    holding: &Holding,
+) -> anyhow::Result<Option<Taken>> {
+    // After FENCED only `acquire` may acquire, because only it shows what has changed.
+    match session.unfenced()? {
+        Some(held) if args.resources.is_empty() && args.ttl.is_none() => {
+            session.renew(&held, None).map(|_| None)
+        }
+        _ => acquire::take(session, args, holding, true).map(Some),
+    }
 }
 
 /// What runs took, the last of them gives back. What the holder took for itself stays held.

@@ -161,6 +161,9 @@ pub struct Fenced {
     pub refusal: Refusal,
     /// What the lost grant covered.
     pub resources: Vec<Resource>,
+    /// That grant, which may since have been released. Refused writes are recorded under it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost: Option<Held>,
     /// Whether a harness has put it before the model.
     pub is_told: bool,
     /// Whether the remote shows all that the holder can have missed, which may then be nothing. It

@@ -14,6 +14,7 @@ pub mod orphans;
 pub mod presence;
 pub mod stored;
 pub mod swap;
+pub mod writes;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -22,7 +23,7 @@ use anyhow::bail;
 use fence_common::client::Client;
 use fence_common::limits::{AGENT_DEADLINE, WRITES_PER_CHECK};
 use fence_common::text::listed;
-use fence_common::wire::{self, EventKind, Lease, PushFacts};
+use fence_common::wire::{self, EventKind, Lease};
 use fence_common::{Code, Holder, Refusal, Resource, Token};
 use holding::{Fenced, Held, Store};
 
@@ -67,7 +68,8 @@ impl Session {
         Self { tree, folder, holder, store, deadline: AGENT_DEADLINE }
     }
 
-    /// The grant, if there is one. It says nothing of whether that is still current.
+    /// The grant, if there is one. It says nothing of whether that is still current. A write asks
+    /// [`unfenced_for`](Self::unfenced_for).
     pub fn unfenced(&self) -> anyhow::Result<Option<Held>> {
         let holding = self.store.read()?;
         if let Some(fenced) = holding.fenced {
@@ -165,26 +167,6 @@ impl Session {
         self.ask(held, |client, held| client.check(&check_of(held, writes)))
     }
 
-    /// As [`announce`](Self::announce), and the issuer also learns the push's commits.
-    pub fn announce_push(
-        &self,
-        held: &Held,
-        writes: &[Resource],
-        push: &PushFacts,
-    ) -> anyhow::Result<()> {
-        self.ask(held, |client, held| client.check_push(&check_of(held, writes), push))?;
-        self.renew(held, None).map(drop)
-    }
-
-    /// Tells the issuer that an announced write was refused after all, so that it is not shown as
-    /// one. The refusal stands whatever the issuer answers.
-    pub fn report_refused(&self, held: &Held, writes: &[Resource], push: PushFacts, code: Code) {
-        if let Ok(client) = self.client(held) {
-            let _ = client
-                .check_push(&check_of(held, writes), &PushFacts { refused: Some(code), ..push });
-        }
-    }
-
     /// Asks the issuer about a grant. If another command of this holder has swapped that for a
     /// wider one meanwhile, it asks again about the wider one.
     fn ask(
@@ -203,12 +185,6 @@ impl Session {
                 None => return Err(self.remember_if_overtaken(&held, refusal)),
             }
         }
-    }
-
-    /// Just before a write: puts it on the issuer's timeline, and resumes the grant if it has lapsed.
-    pub fn announce(&self, held: &Held, writes: &[Resource]) -> anyhow::Result<()> {
-        self.check(held, writes)?;
-        self.renew(held, None).map(drop)
     }
 
     /// Stores a FENCED, so that every later write meets it too. Any other refusal is handed back as
@@ -250,6 +226,7 @@ impl Session {
                 holding.fenced = Some(Fenced {
                     refusal: refusal.clone(),
                     resources: held.resources.clone(),
+                    lost: Some(held.clone()),
                     is_told: false,
                     may_be_harmless,
                 });

@@ -165,7 +165,9 @@ fn ended(who: &str, ending: &Ending) -> String {
 }
 
 fn noun(write: &RefusedWrite) -> &'static str {
-    if write.push.as_ref().is_some_and(|push| !push.commits.is_empty()) { "push" } else { "write" }
+    let is_to_a_ref = write.resources.iter().any(|resource| resource.is_ref());
+    let is_a_push = write.push.as_ref().is_some_and(|push| is_to_a_ref || !push.commits.is_empty());
+    if is_a_push { "push" } else { "write" }
 }
 
 fn refusal(who: &str, write: &RefusedWrite) -> String {

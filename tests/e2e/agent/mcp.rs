@@ -63,4 +63,6 @@ fn the_official_client_can_take_a_turn_and_is_refused_in_text() {
             said[index + 1]
         );
     }
+    let incident = team.issuer.get("/v1/incidents?token=33").ok()["incidents"][0].take();
+    assert_eq!(incident["refused_count"], 2, "the push and the write: {incident:#}");
 }

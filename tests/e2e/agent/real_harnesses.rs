@@ -4,7 +4,7 @@ use std::process::Command;
 
 use fence_tests::agent::Team;
 use fence_tests::harness::{Conversation, Harness, Step};
-use fence_tests::{Value, eventually, json};
+use fence_tests::{Run, Value, eventually, json};
 
 /// A connected hook, and a rules file on `main`. A's clone is wired by `git fence setup WORDS`.
 fn team(words: &str) -> Team {
@@ -61,6 +61,10 @@ fn plays_the_incident(harness: Harness) {
     agent.shell("git push origin HEAD").says("FENCED: ");
     agent.shell("git push --force origin HEAD").says("Forced pushes are not allowed");
     agent.take(Step::Mcp("push", json!({}))).says("FENCED: ");
+    let incident = team.issuer.get("/v1/incidents?refused=true").ok()["incidents"][0].take();
+    assert_eq!(incident["refused_count"], 3, "the write and two pushes: {incident:#}");
+    let commit = team.a.clone.command(&["rev-parse", "HEAD"]).run().ok();
+    assert_eq!(incident["refused"][1]["push"]["commits"][0]["new"], commit);
     let heard = agent.shell("git fence acquire db/migrations >/dev/null && git fence push");
     heard.says("BEHIND: ").says("+B wrote this");
     assert_eq!(team.remote.tip("a"), None);

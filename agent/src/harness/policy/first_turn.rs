@@ -11,6 +11,7 @@ use crate::review::heading;
 use crate::session::Session;
 use crate::session::enrolment::Enrolment;
 use crate::session::holding::Store;
+use crate::session::writes::Attempt;
 
 /// With the usual time for the issuer, which the rest of an event does not have.
 fn patient(session: &Session) -> Session {
@@ -46,6 +47,8 @@ impl ToolUse<'_> {
         }
         let (taken, (acquired, push)) =
             (first_write::acquire(&patient(session), paths), has_acquired(session, paths));
+        let taken =
+            taken.inspect_err(|error| session.record_fenced(error, &Attempt::to_write(paths)));
         let taken = match taken.map_err(|error| self.without_a_turn(session, paths, &error)) {
             Ok(taken) => taken,
             Err(Verdict::Tell(text)) => {

@@ -3,10 +3,14 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use fence_common::limits::SHELL_DEPTH;
+use fence_common::limits::{COMMITS_PER_CHECK, SHELL_DEPTH};
+use fence_common::wire::{PushFacts, RefChange};
 
 use super::shell::{self, GitCommand, Reach};
-use crate::git::WorkTree;
+use crate::git::{WorkTree, short_name};
+use crate::ops::push::targets::{self, Target};
+use crate::session::config::Config;
+use crate::session::writes::Attempt;
 
 /// An alias cannot hide a built-in command, so for the usual ones git need not be asked.
 const NOT_ALIASES: &str = "add am apply bisect blame branch cat-file check-ignore checkout \
@@ -26,12 +30,38 @@ pub struct Push {
     pub reach: Reach,
     /// `--delete` or `--tags`.
     flag: Option<&'static str>,
+    /// Another git command comes first, and may make what is to be sent.
+    is_preceded: bool,
 }
 
 impl Push {
     /// What follows `git fence push`, for the same push.
     pub fn as_arguments(&self) -> Option<String> {
         shlex::try_join(self.operands.iter().map(String::as_str).chain(self.flag)).ok()
+    }
+
+    /// What it would send, as far as the clone can tell. This is only for the record of a refusal.
+    pub fn as_an_attempt(&self, tree: &WorkTree) -> Attempt {
+        let mut specs: Vec<&str> = self.operands.iter().skip(1).map(String::as_str).collect();
+        if specs.is_empty() && self.flag.is_none() {
+            specs.push("HEAD");
+        }
+        let prefix = if self.flag == Some("--delete") { ":" } else { "" };
+        let read = |spec: &&str| targets::read_one(tree, &format!("{prefix}{spec}"), None).ok();
+        let targets: Vec<Target> = specs.iter().take(COMMITS_PER_CHECK).filter_map(read).collect();
+        let remote =
+            self.operands.first().cloned().or_else(|| Config::read(tree, None).ok()?.push_remote);
+        let change = |Target { name, object, .. }: &Target| {
+            let tracking = remote.as_ref().and_then(|remote| {
+                let tracking = format!("refs/remotes/{remote}/{}", short_name(name.as_str()));
+                tree.commit_id(&tracking).ok()?
+            });
+            let [old, new] = [tracking, *object].map(|id| id.map(|id| id.to_string()));
+            RefChange { name: name.clone(), old, new }
+        };
+        let commits = targets.iter().filter(|_| !self.is_preceded).map(change).collect();
+        let refs = Vec::from_iter(targets.iter().map(|target| target.name.clone()));
+        Attempt::to_push(&refs, PushFacts { commits, ..PushFacts::default() })
     }
 }
 
@@ -41,7 +71,11 @@ type Settings = HashMap<PathBuf, Vec<(String, String)>>;
 /// A dry run is no push.
 pub fn among(commands: &[GitCommand], cwd: &Path) -> Vec<Push> {
     let mut known = Settings::new();
-    commands.iter().flat_map(|git| of_git(git, cwd, 0, &mut known)).collect()
+    let pushes = commands.iter().enumerate().flat_map(|(place, git)| {
+        let found = of_git(git, cwd, 0, &mut known);
+        found.into_iter().map(move |push| Push { is_preceded: place > 0, ..push })
+    });
+    pushes.collect()
 }
 
 fn of_git(git: &GitCommand, cwd: &Path, depth: usize, known: &mut Settings) -> Vec<Push> {

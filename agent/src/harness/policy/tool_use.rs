@@ -17,6 +17,7 @@ use crate::ops::report;
 use crate::review::record::Record;
 use crate::session::enrolment::Enrolment;
 use crate::session::swap::WAITS_FOR_ITSELF;
+use crate::session::writes::Attempt;
 use crate::session::{Session, code_of, commands, lent};
 
 /// What a tool is about to do, with every path from our own folder.
@@ -83,24 +84,23 @@ impl Share<'_> {
 
     /// Renews the grant, and refuses a write to what it covers if that fails or it was lost before.
     fn renew_for_writing(&self) -> anyhow::Result<Option<anyhow::Error>> {
-        let holding = self.session.store.read()?;
-        if let Some(held) = holding.unfenced_grant()
-            && let Err(error) = self.session.renew(held, None)
-        {
-            let writes = self.writes_in(&held.resources);
+        let (session, holding) = (self.session, self.session.store.read()?);
+        let error = match (&holding.fenced, &holding.grant) {
+            (Some(fenced), _) => Some(fenced.refusal.clone().into()),
+            (None, held) => held.as_ref().and_then(|held| session.renew(held, None).err()),
+        };
+        let writes = self.writes_in(holding.last_granted());
+        let Some(error) = error.filter(|_| !writes.is_empty()) else { return Ok(None) };
+        if code_of(&error) != Some(Code::Fenced) {
             // A laptop works on while its issuer is away, since its pushes are judged.
-            let may_go_on =
-                code_of(&error) != Some(Code::Fenced) && Enrolment::exists(&self.session.tree);
-            if !writes.is_empty() && !may_go_on {
-                if code_of(&error) == Some(Code::Fenced) {
-                    // This is only so that the attempt shows on the issuer's timeline.
-                    let _ = self.session.check(held, &writes);
-                }
-                return Ok(Some(error));
-            }
+            return Ok((!Enrolment::exists(&session.tree)).then_some(error));
         }
-        let fenced = holding.fenced.filter(|fenced| !self.writes_in(&fenced.resources).is_empty());
-        Ok(fenced.map(|fenced| fenced.refusal.into()))
+        let attempt = match self.pushes.first() {
+            Some(push) => push.as_an_attempt(&session.tree),
+            None => Attempt::to_write(&writes),
+        };
+        session.record_fenced(&error, &attempt);
+        Ok(Some(error))
     }
 
     /// BEHIND if a plain `git push` could send commits that are not reviewed. It fetches nothing.

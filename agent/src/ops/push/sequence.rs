@@ -27,6 +27,7 @@ use crate::review::order::Standpoint;
 use crate::session::config::Config;
 use crate::session::holding::{Held, Holding};
 use crate::session::swap::{PUSHED, Wish};
+use crate::session::writes::Attempt;
 use crate::session::{Session, code_of};
 
 pub struct Request<'a> {
@@ -114,11 +115,11 @@ impl Sequence<'_> {
                     continue;
                 }
             };
-            let (session, names, facts) =
-                (self.session, self.names.clone(), facts(&updates, &verdict.replaced));
-            session.announce_push(&held, &names, &facts)?;
+            let session = self.session;
+            let attempt = Attempt::to_push(&self.names, facts(&updates, &verdict.replaced));
+            session.announce(&held, &attempt)?;
             let output = self.send(&held, &verdict)?;
-            let report = |code: Code| session.report_refused(&held, &names, facts.clone(), code);
+            let report = |code: Code| session.report_refused(&held, &attempt, code);
             if let Some(refusal) = output.refusal().filter(|_| !output.is_ok) {
                 report(refusal.code);
                 self.follow_up(&held, &snapshot, refusal)?;
@@ -187,20 +188,9 @@ impl Sequence<'_> {
         let (session, before, branches) =
             (self.session, self.session.store.read()?, snapshot.branches()?);
         let outgoing = Outgoing::new(&branches, updates)?;
-        if let Some(fenced) = &before.fenced
-            && session.is_fenced_from(
-                fenced,
-                &[&outgoing.files()?, &self.names, &self.also_guarded].map(Vec::as_slice).concat(),
-            )
-        {
-            // This is only so that the attempt shows on the issuer's timeline.
-            let _ = before
-                .grant
-                .as_ref()
-                .map(|lost| session.announce_push(lost, &self.names, &facts(updates, &[])));
-            bail!(fenced.refusal.clone());
-        }
-        let (held, is_new) = self.grant(snapshot, &outgoing, &before)?;
+        let (held, is_new) = self.grant(snapshot, &outgoing, &before).inspect_err(|error| {
+            session.record_fenced(error, &Attempt::to_push(&self.names, facts(updates, &[])))
+        })?;
         // What was read before the grant could be out of date by the time that it came. A holder has
         // fetched when it acquired, but anyone else may never have heard of the rules.
         let is_fresh = snapshot.is_fresh && !is_new;
@@ -221,11 +211,8 @@ impl Sequence<'_> {
             Err(error) if is_fresh => {
                 // The issuer's answer comes first, since a stale token outranks every other fault.
                 let refused = Some(code_of(&error).unwrap_or(Code::Unavailable));
-                session.announce_push(
-                    &held,
-                    &self.names,
-                    &PushFacts { refused, ..facts(updates, &[]) },
-                )?;
+                let push = PushFacts { refused, ..facts(updates, &[]) };
+                session.announce(&held, &Attempt::to_push(&self.names, push))?;
                 Err(error)
             }
             _ => Ok(None),
@@ -239,6 +226,14 @@ impl Sequence<'_> {
         outgoing: &Outgoing<'_>,
         before: &Holding,
     ) -> anyhow::Result<(Held, bool)> {
+        if let Some(fenced) = &before.fenced
+            && self.session.is_fenced_from(
+                fenced,
+                &[&outgoing.files()?, &self.names, &self.also_guarded].map(Vec::as_slice).concat(),
+            )
+        {
+            bail!(fenced.refusal.clone());
+        }
         let (held, rules) = (self.borrowed.as_ref().or(before.unfenced_grant()), &snapshot.rules);
         // A new tag replaces nothing, so any grant will do for it.
         let refs = self

@@ -130,8 +130,8 @@ fn invalid(problem: impl std::fmt::Display) -> Refusal {
     Refusal::invalid("branch", problem)
 }
 
-/// Reads `NAME`, `SOURCE:NAME` or `:NAME`.
-fn read_one(tree: &WorkTree, spec: &str, theirs: Option<&Tips>) -> anyhow::Result<Target> {
+/// Reads `NAME`, `SOURCE:NAME` or `:NAME`. It asks nothing of the remote.
+pub fn read_one(tree: &WorkTree, spec: &str, theirs: Option<&Tips>) -> anyhow::Result<Target> {
     let (source, destination) = spec.split_once(':').unwrap_or((spec, spec));
     if source.starts_with('+') {
         bail!(invalid("no `+` is needed to rewrite your own commits"));
