@@ -59,3 +59,14 @@ pub fn spoken(ms: u64) -> String {
     let rounded = if ms < 1000 { ms } else { ms - ms % 1000 };
     humantime::format_duration(Duration::from_millis(rounded)).to_string()
 }
+
+/// The same, to a tenth of a second under a minute: `12.8s`. The status page spells it alike.
+pub fn measured(ms: u64) -> String {
+    let (seconds, minutes) = (ms / 1000, ms / 60_000);
+    match seconds {
+        0 => format!("{ms}ms"),
+        1..60 => format!("{seconds}.{}s", ms % 1000 / 100),
+        60..3600 => format!("{minutes}m {}s", seconds % 60),
+        _ => format!("{}h {}m", minutes / 60, minutes % 60),
+    }
+}

@@ -10,7 +10,7 @@ macro_rules! snapshot {
             (r"\+edit \d+", "+[edit]"),
             (r"127\.0\.0\.1:[1-9]\d{4}", "[address]"),
             (r"\b[0-9a-f]{40}\b|\b[0-9a-f]{12}\b", "[id]"),
-            (r"\b(\d+[hms]+ )*\d+m?s\b( left| ago| of silence|\.)", "[span]$2"),
+            (r"\b(\d+[hms]+ )*(?:\d+\.)?\d+m?s\b( left| ago| of silence|\.)", "[span]$2"),
         ]}, { insta::assert_snapshot!($text) })
     };
 }

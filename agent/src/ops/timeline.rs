@@ -6,7 +6,7 @@ use std::time::Duration;
 use fence_common::client::Client;
 use fence_common::limits::{SAME_REFUSAL_MS, SHOWN_ENTRIES};
 use fence_common::text::{counted, listed, quoted};
-use fence_common::time::{millis, spoken};
+use fence_common::time::{measured, millis, spoken};
 use fence_common::wire::{Event, EventKind, Incident, PushFacts};
 use fence_common::{Code, Holder, Refusal, Resource, Scope, Timestamp, Token};
 use serde_json::json;
@@ -34,6 +34,7 @@ pub fn run(session: &Session, args: &Args, holder: Option<&str>) -> anyhow::Resu
     let filter = Filter { resource, holder, since_ms: millis(args.since) };
     let incidents = read_incidents(&client, &scope, &filter)?;
     let events = filter.pick(read_events(&client, &scope, filter.since_ms)?);
+    let silences = silences(&events, &incidents);
     let mut text: Vec<String> = Vec::new();
     let earlier = incidents.len().saturating_sub(SHOWN_ENTRIES);
     if earlier > 0 {
@@ -48,13 +49,13 @@ pub fn run(session: &Session, args: &Args, holder: Option<&str>) -> anyhow::Resu
         text.push(String::new());
     }
     if !events.is_empty() {
-        text.extend(lines(&events));
+        text.extend(lines(&events, &silences));
     } else if incidents.is_empty() {
         text.push(format!("Nothing in {scope} in the last {}.", spoken(filter.since_ms)));
     } else {
         text.push("The issuer has no other events of it.".into());
     }
-    let silences: Vec<Silence> = silences(&events).into_values().collect();
+    let silences: Vec<Silence> = silences.into_values().collect();
     Ok(Report::new(json!({"incidents": incidents, "events": events, "silences": silences}), text))
 }
 
@@ -143,30 +144,46 @@ struct Silence {
     to_ms: Timestamp,
 }
 
-/// By the id of the event that broke it: each time that a holder let its lease lapse and came back.
-fn silences(events: &[Event]) -> BTreeMap<u64, Silence> {
-    let mut last: BTreeMap<Token, (Timestamp, bool)> = BTreeMap::new();
+/// Each time that a holder let its lease lapse and came back, by the id of its first event after that.
+/// A silence starts at the last renewal. If it cost the grant, its incident says when it ended.
+fn silences(events: &[Event], incidents: &[Incident]) -> BTreeMap<u64, Silence> {
+    let mut renewed: BTreeMap<Token, Timestamp> = BTreeMap::new();
+    let mut silent: BTreeMap<Token, Timestamp> = BTreeMap::new();
     let mut found: BTreeMap<u64, Silence> = BTreeMap::new();
-    for (event, token) in events
-        .iter()
-        .filter(|event| event.holder.is_some())
-        .filter_map(|event| Some((event, event.token?)))
-    {
-        match event.kind {
-            EventKind::Lapse => last.entry(token).or_insert((event.at_ms, true)).1 = true,
-            EventKind::Supersede | EventKind::Revoke => {}
-            _ => {
-                if let Some((from_ms, true)) = last.insert(token, (event.at_ms, false)) {
-                    found.insert(event.id, Silence { token, from_ms, to_ms: event.at_ms });
-                }
-            }
+    for event in events.iter().filter(|event| event.holder.is_some()) {
+        let Some(token) = event.token else { continue };
+        let is_back = match (event.kind, event.outcome.as_deref()) {
+            (EventKind::Check, outcome) => outcome != Some("ok"),
+            (EventKind::Release, outcome) => outcome != Some("partial"),
+            (kind, _) => kind == EventKind::Resume,
+        };
+        if is_back && let Some(from_ms) = silent.remove(&token) {
+            let incident = incidents.iter().find(|incident| incident.token == token);
+            let told = incident.and_then(|incident| incident.silence.as_ref());
+            let (from_ms, to_ms) = match told.filter(|_| event.kind == EventKind::Check) {
+                Some(told) => (told.from_ms, told.back_at_ms.unwrap_or(event.at_ms)),
+                None => (
+                    event
+                        .gap_ms
+                        .map_or(from_ms, |gap| Timestamp(event.at_ms.0.saturating_sub(gap))),
+                    event.at_ms,
+                ),
+            };
+            found.insert(event.id, Silence { token, from_ms, to_ms });
         }
+        match event.kind {
+            EventKind::Grant | EventKind::Renew | EventKind::Resume => {
+                renewed.insert(token, event.at_ms)
+            }
+            EventKind::Lapse => silent.insert(token, *renewed.get(&token).unwrap_or(&event.at_ms)),
+            _ => None,
+        };
     }
     found
 }
 
-fn lines(events: &[Event]) -> Vec<String> {
-    let (silences, overruled) = (silences(events), overruled(events));
+fn lines(events: &[Event], silences: &BTreeMap<u64, Silence>) -> Vec<String> {
+    let overruled = overruled(events);
     let holder_of = |event: &Event| {
         event.holder.as_ref().map_or("(no such grant)".to_owned(), ToString::to_string)
     };
@@ -185,7 +202,7 @@ fn lines(events: &[Event]) -> Vec<String> {
         if let Some(silence) = silences.get(&event.id) {
             lines.push(row(&format!(
                 "!! back after {} of silence",
-                spoken(silence.to_ms.ms_since(silence.from_ms))
+                measured(silence.to_ms.ms_since(silence.from_ms))
             )));
         }
         let names = listed(&event.resources, 3);

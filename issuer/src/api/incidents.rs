@@ -1,7 +1,7 @@
 //! Puts an incident into words. The API, the status page and `git fence timeline` all show these.
 
 use fence_common::text::{listed, printable, quoted};
-use fence_common::time::spoken;
+use fence_common::time::{measured, spoken};
 use fence_common::wire::{End, Incident, RefusedWrite, Silence};
 
 use crate::store::{Case, Ending, Record};
@@ -25,7 +25,7 @@ pub fn explain(case: Case) -> Incident {
     }
 }
 
-/// Whether `text` is one of the case's tokens, or part of one of its holders, resources or commits.
+/// Whether `text` is one of the case's tokens, or part of a holder, a resource, a commit or the reason.
 pub fn mentions(case: &Case, text: &str) -> bool {
     let (text, end) = (text.to_lowercase(), end_of(&case.grant));
     let end = end.as_ref();
@@ -40,7 +40,8 @@ pub fn mentions(case: &Case, text: &str) -> bool {
         .into_iter()
         .flatten()
         .map(|holder| holder.as_str())
-        .chain(resources.map(|name| name.as_str()));
+        .chain(resources.map(|name| name.as_str()))
+        .chain(end.and_then(|end| end.reason.as_deref()));
     let is_commit =
         text.len() >= 7 && changes().flat_map(|change| &change.new).any(|id| id.starts_with(&text));
     is_commit
@@ -84,7 +85,7 @@ fn title(case: &Case, silence: Option<&Silence>) -> String {
         }
         (Some(Ending::Superseded { holder, resource, .. }), Some(silence)) => {
             let at_least = if silence.back_at_ms.is_none() { "at least " } else { "" };
-            let length = spoken(silence.length_ms);
+            let length = measured(silence.length_ms);
             format!("lost {resource} to {} during {at_least}{length} of silence", holder.quoted())
         }
         (Some(Ending::Superseded { holder, resource, widened: false, .. }), None) => {
@@ -124,7 +125,7 @@ fn story(case: &Case, silence: Option<&Silence>) -> Vec<String> {
     );
     if let Some(back) = case.back_at_ms {
         let after =
-            silence.map(|silence| format!(" after {} of silence", spoken(silence.length_ms)));
+            silence.map(|silence| format!(" after {} of silence", measured(silence.length_ms)));
         steps.push((
             back,
             format!("{who} came back{}, and found its grant gone", after.unwrap_or_default()),

@@ -49,6 +49,24 @@ fn the_api_and_the_timeline_tell_the_same_story_after_a_crash() {
 }
 
 #[test]
+fn the_timeline_gives_a_silence_the_length_that_its_incident_does() {
+    let Team { issuer, a, .. } = &Team::without_a_hook();
+    let lost = issuer.grant("ann", &["db"]);
+    issuer.lapse(&lost);
+    issuer.check(&lost).ok();
+    issuer.grant("bob", &["db"]);
+    issuer.post("renew", &lost.with(json!({}))).refused(410, "FENCED");
+    a.fence("timeline").ok();
+    issuer.check(&lost).refused(410, "FENCED");
+    let timeline = a.fence("timeline --json").json();
+    let silence = &timeline["incidents"][0]["silence"];
+    assert_eq!(
+        timeline["silences"],
+        json!([{"token": 33, "from_ms": silence["from_ms"], "to_ms": silence["back_at_ms"]}])
+    );
+}
+
+#[test]
 fn incidents_are_found_by_holder_resource_token_and_scope() {
     let (issuers, _redis) = Issuer::on_each_store(&Sandbox::default(), &[]);
     for issuer in issuers {
@@ -68,6 +86,7 @@ fn incidents_are_found_by_holder_resource_token_and_scope() {
         for query in ["q=ann", "q=BOB", "q=migr", &by_winner, "scope=shop", "refused=true"] {
             assert_eq!(tokens(&issuer, query), [lost.token], "{query}");
         }
+        assert_eq!(tokens(&issuer, "q=stuck"), [revoked]);
         let first = issuer.get("/v1/incidents?limit=1&q=o").ok();
         assert!(first["incidents"][0]["title"].as_str().unwrap().contains("(\"stuck\")"));
         assert_eq!(tokens(&issuer, &format!("q=o&before={}", first["next"])), [lost.token]);
