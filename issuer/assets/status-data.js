@@ -3,6 +3,7 @@
 const DEADLINE_MS = 10000;
 const EVENTS_KEPT = 5000;
 const EVENT_PAGES = 50;
+const INCIDENTS_KEPT = 1000;
 const INCIDENT_PAGES = 80;
 const INCIDENTS_SHOWN = 10;
 const LEASE_PAGES = 10;
@@ -14,12 +15,18 @@ export const GRANTS_SHOWN = 250;
  *   silent_ms?: number, winning_token?: number, reason?: string, push?: Push}} FenceEvent */
 /** @typedef {Record<string, any>} Incident */
 
-/** @type {{name: string, events: FenceEvent[], isCutShort: boolean} | null} */
-let known = null;
+/** @typedef {{events: FenceEvent[], isCutShort: boolean}} Events Oldest first. There are older ones if `isCutShort`. */
 
-export function forgetEvents() {
-  known = null;
+/** What has been read, so that a refresh asks only for news. Each entry has the `query` that it answers.
+ * @type {{newest?: Events, earlier?: Events, incidents?: {list: Incident[]}}} */
+let known = {};
+
+export function forget() {
+  known = {};
 }
+
+/** @returns {boolean} */
+export const hasKey = () => Boolean(sessionStorage.getItem("key"));
 
 /** A failure's message is one clause, and its `status` is set if the issuer itself refused.
  * @param {string} route @param {Record<string, string | number | undefined>} query @returns {Promise<any>} */
@@ -39,30 +46,19 @@ async function get(route, query) {
   throw Object.assign(new Error(body.error.cause), { status: response.status, remedy: body.error.remedy });
 }
 
-/** Whether `text` is a token of `entry`, or part of its holder or of a resource.
- * @param {Record<string, any>} entry @param {string} text @returns {boolean} */
-export function mentions(entry, text) {
-  const names = [entry.holder ?? "", ...(entry.resources ?? [])];
-  const tokens = [entry.token, entry.winning_token, entry.blocked_by?.token];
-  return (
-    tokens.some((token) => token && String(token) === text) ||
-    names.some((name) => name.toLowerCase().includes(text.toLowerCase()))
-  );
-}
-
-/** The first page, or for a search the matches in the first few.
- * @param {string} scope @param {string} text @returns {Promise<Record<string, any>>} */
-export async function readLeases(scope, text) {
-  const all = await get("leases", { scope, limit: text ? 1000 : GRANTS_SHOWN });
-  for (let pages = 1; all.next && pages < LEASE_PAGES && (text || all.leases.length < GRANTS_SHOWN); pages++) {
+/** The first page, or for a search the first few.
+ * @param {string} scope @param {boolean} isSearch @returns {Promise<Record<string, any>>} */
+export async function readLeases(scope, isSearch) {
+  const all = await get("leases", { scope, limit: isSearch ? 1000 : GRANTS_SHOWN });
+  for (let pages = 1; all.next && pages < LEASE_PAGES && (isSearch || all.leases.length < GRANTS_SHOWN); pages++) {
     const page = await get("leases", { scope, after: all.next, limit: 1000 });
     Object.assign(all, { leases: [...all.leases, ...page.leases], next: page.next });
   }
-  const matches = (entry) => mentions(entry, text);
-  return { ...all, leases: all.leases.filter(matches), waiting: all.waiting.filter(matches) };
+  return all;
 }
 
-/** @param {{scope: string, q: string, refused: string, before: string}} view
+/** One page of the list.
+ * @param {{scope: string, q: string, refused: string, before: string}} view
  * @returns {Promise<{incidents: Incident[], next: number | null}>} */
 export async function readIncidents({ scope, q, refused, before }) {
   const found = { incidents: [], next: before };
@@ -86,12 +82,32 @@ export async function readIncidents({ scope, q, refused, before }) {
 /** @param {string} token @returns {Promise<Incident | undefined>} */
 export const readIncident = async (token) => (await get("incidents", { token })).incidents[0];
 
-/** The newest events up to the time `until`, or up to now, oldest first. It reads backwards until it
- * meets one that is known.
- * @param {string} scope @param {number | undefined} until @returns {Promise<{events: FenceEvent[], isCutShort: boolean}>} */
+/** The first of each token. @param {Incident[]} incidents @returns {Incident[]} */
+export function distinct(incidents) {
+  const tokens = new Set();
+  return incidents.filter(({ token }) => !tokens.has(token) && tokens.add(token));
+}
+
+/** The newest incidents, whichever are listed. It reads backwards until it meets older news than it knows.
+ * @param {string} scope @returns {Promise<Incident[]>} */
+export async function readNewestIncidents(scope) {
+  const old = known.incidents?.query === scope ? known.incidents.list : [];
+  const fresh = [];
+  let before;
+  for (let pages = 0; before !== null && fresh.length < INCIDENTS_KEPT && pages < INCIDENT_PAGES; pages++) {
+    const page = await get("incidents", { scope, before, limit: pages === 0 ? INCIDENTS_SHOWN : 200 });
+    fresh.push(...page.incidents);
+    before = fresh.at(-1)?.at_ms < old[0]?.at_ms ? null : page.next;
+  }
+  known.incidents = { query: scope, list: distinct([...fresh, ...old]).slice(0, INCIDENTS_KEPT) };
+  return known.incidents.list;
+}
+
+/** The newest events up to the time `until`, or up to now. It reads backwards until it meets one that is known.
+ * @param {string} scope @param {number} [until] @returns {Promise<Events>} */
 export async function readEvents(scope, until) {
-  const name = JSON.stringify([scope, until]);
-  const old = known?.name === name ? known : { events: [], isCutShort: false };
+  const [which, query] = [until ? "earlier" : "newest", JSON.stringify([scope, until])];
+  const old = known[which]?.query === query ? known[which] : { events: [], isCutShort: false };
   const newestKnown = old.events.at(-1)?.id ?? 0;
   const fresh = [];
   let [before, hasCaughtUp] = [until ? undefined : Number.MAX_SAFE_INTEGER, false];
@@ -104,19 +120,32 @@ export async function readEvents(scope, until) {
     });
     if (page.events[0]?.id < newestKnown && pages === 0) {
       // Events have been taken back, as when the store is restored from a copy.
-      forgetEvents();
+      forget();
       return readEvents(scope, until);
     }
     fresh.push(...page.events.filter((event) => event.id > newestKnown));
     [before, hasCaughtUp] = [page.next, (page.next ?? 0) <= newestKnown];
   }
   const events = [...(hasCaughtUp ? old.events : []), ...fresh.reverse()];
-  known = {
-    name,
+  known[which] = {
+    query,
     events: events.slice(-EVENTS_KEPT),
     isCutShort: old.isCutShort || !hasCaughtUp || events.length > EVENTS_KEPT,
   };
-  return known;
+  return known[which];
+}
+
+/** The events that cover a time, without a break up to `until`. Later ones are included where they can
+ * be, since they say how things ended.
+ * @param {string} scope @param {Events} newest @param {{from: number, to: number}} range @param {number} now
+ * @returns {Promise<Events & {until: number}>} */
+export async function readEventsAround(scope, newest, { from, to }, now) {
+  const first = newest.events[0];
+  if (!newest.isCutShort || to >= now || first?.at_ms < from) return { ...newest, until: now };
+  const earlier = await readEvents(scope, to);
+  if (!(first?.at_ms <= to)) return { ...earlier, until: to };
+  const events = [...earlier.events.filter((event) => event.id < first.id), ...newest.events];
+  return { events, isCutShort: earlier.isCutShort, until: now };
 }
 
 /** The scopes of recent grants, events and incidents. @returns {Promise<string[]>} */

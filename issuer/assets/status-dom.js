@@ -20,36 +20,54 @@ export function element(tag, attributes, ...children) {
   return made;
 }
 
-/** Replaces what an element holds, unless the reader has selected text in it. A link keeps the focus.
- * @param {string} id @param {...(Node | string | number)} children */
-export function show(id, ...children) {
-  const [old, selection] = [byId(id), getSelection()];
-  if (!selection.isCollapsed && selection.containsNode(old, true)) return;
-  const fresh = old.cloneNode();
-  fresh.append(...nodesOf(children));
-  if (fresh.isEqualNode(old)) return;
-  const focused = old.contains(document.activeElement) && document.activeElement.href;
-  old.replaceChildren(...fresh.childNodes);
-  [...old.querySelectorAll("a")].find((link) => link.href === focused)?.focus({ preventScroll: true });
+/** What makes a node the same one as before. @param {Node} node @returns {string} */
+const identityOf = (node) => `${node.nodeName} ${node.dataset?.key ?? node.data ?? ""}`;
+
+/** Makes `old` hold what `fresh` does, and leaves alone what is the same in both.
+ * @param {Element} old @param {Element} fresh */
+function patch(old, fresh) {
+  const unused = new Map();
+  for (const node of old.childNodes) {
+    if (!unused.has(identityOf(node))) unused.set(identityOf(node), []);
+    unused.get(identityOf(node)).push(node);
+  }
+  const wanted = [...fresh.childNodes].map((node) => {
+    const kept = unused.get(identityOf(node))?.shift();
+    if (kept instanceof Element && !kept.isEqualNode(node)) {
+      for (const name of kept.getAttributeNames()) if (!node.hasAttribute(name)) kept.removeAttribute(name);
+      for (const { name, value } of node.attributes) kept.setAttribute(name, value);
+      patch(kept, node);
+    }
+    return kept ?? node;
+  });
+  [...unused.values()].flat().forEach((node) => node.remove());
+  wanted.forEach((node, index) => old.childNodes[index] === node || old.insertBefore(node, old.childNodes[index]));
 }
 
-/** Each cell carries its column's name, which a narrow screen shows beside it.
+/** Sets what an element holds. What has not changed stays selected, and keeps the focus.
+ * @param {string} id @param {...(Node | string | number)} children */
+export const show = (id, ...children) => patch(byId(id), element("div", {}, ...children.filter((it) => it !== "")));
+
+/** Each cell carries its column's name, which a narrow screen shows beside it. The first names its row.
  * @param {string} id @param {(Node | string | number)[][]} rows @param {string} footnote */
 export function showRows(id, rows, footnote) {
   const labels = [...byId(id).parentElement.tHead.rows[0].cells].map((cell) => cell.textContent);
   const lines = rows.map((cells) => cells.map((cell, column) => element("td", { "data-label": labels[column] }, cell)));
   if (footnote) lines.push([element("td", { colspan: labels.length }, footnote)]);
-  show(id, ...lines.map((cells) => element("tr", {}, ...cells)));
+  show(id, ...lines.map((cells) => element("tr", { "data-key": cells[0].textContent }, ...cells)));
 }
 
-/** @param {number | undefined} ms @returns {string} */
-export function spoken(ms) {
+/** Spelt as the issuer spells the length of a silence. @param {number | undefined} ms @returns {string} */
+export function measured(ms) {
   if (ms === undefined) return "–";
-  if (ms < 1000) return `${Math.round(ms)} ms`;
-  if (ms < 60000) return `${(ms / 1000).toFixed(1)} s`;
-  if (ms < 3600000) return `${Math.floor(ms / 60000)} min ${Math.floor((ms % 60000) / 1000)} s`;
-  return `${Math.floor(ms / 3600000)} h ${Math.floor((ms % 3600000) / 60000)} min`;
+  const [seconds, minutes] = [Math.floor(ms / 1000), Math.floor(ms / 60000)];
+  if (seconds < 1) return `${ms}ms`;
+  if (seconds < 60) return `${seconds}.${Math.floor((ms % 1000) / 100)}s`;
+  return minutes < 60 ? `${minutes}m ${seconds % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
 }
+
+/** @param {number} count @param {string} one @param {string} many @returns {string} */
+export const counted = (count, one, many) => `${count} ${count === 1 ? one : many}`;
 
 /** In UTC, as the issuer words its incidents, so that everyone reads a shared address alike.
  * @param {number} ms @returns {string} */

@@ -1,101 +1,40 @@
-// Draws events as one lane for each holder.
+// Draws grants, in one lane for each holder.
 
-import { byId, shortened, spoken, visible } from "./status-dom.js";
+import { byId, shortened, visible } from "./status-dom.js";
+import { isWrite, refusalOf } from "./status-history.js";
 
 /** @typedef {import("./status-data.js").FenceEvent} FenceEvent */
-/** @typedef {{kind: string, from: number, to: number, grant: FenceEvent}} Span */
+/** @typedef {import("./status-history.js").Grant & Range} Grant The part of one that is in the time shown. */
 /** @typedef {{from: number, to: number}} Range */
 /** @typedef {(ms: number) => number} Scale */
 
-const [NAME_WIDTH, BAR_HEIGHT, AXIS_HEIGHT, MARGIN] = [210, 16, 22, 14];
+const [NAME_WIDTH, ROW_HEIGHT, BAR_HEIGHT, AXIS_HEIGHT, MARGIN] = [210, 44, 16, 22, 14];
 const NARROW = 700;
 const LETTER_WIDTH = 7.2;
-const SAME_REFUSAL_MS = 10000;
+const SHORTEST_DRAG = 8;
 
-/** What a check was refused as, by the issuer or by whoever asked.
- * @param {FenceEvent} event @returns {string | undefined} */
-const refusalOf = (event) => (event.outcome === "ok" ? event.push?.refused : "FENCED");
+/** @param {Grant} grant @returns {boolean} */
+const isInTrouble = ({ events }) =>
+  events.some((event) => event.kind === "revoke" || event.silent_ms || (event.kind === "check" && refusalOf(event)));
 
-/** One push may be checked by `git fence`, then by the hook, and then be reported as refused. Only
- * the last word on it counts. `git fence timeline` does the same.
- * @param {FenceEvent[]} events @returns {FenceEvent[]} */
-function lastWords(events) {
-  const later = new Map();
-  const isLastWord = (event) => {
-    const commits = event.push?.commits ?? [];
-    const subjects = commits.length ? commits.map((change) => [change.ref, change.old, change.new]) : [event.resources];
-    const names = subjects.map((subject) => JSON.stringify([event.token, subject]));
-    const next = later.get(names[0]);
-    names.forEach((name) => later.set(name, event));
-    if (refusalOf(event)) return !(next?.push?.refused && next.at_ms - event.at_ms < SAME_REFUSAL_MS);
-    return commits.length ? !next : !next?.push?.refused;
-  };
-  return events
-    .toReversed()
-    .filter((event) => event.kind !== "check" || isLastWord(event))
-    .reverse();
+/** @param {import("./status-history.js").Grant} grant @param {Range} range @returns {Grant[]} one, or none */
+function partIn(grant, { from, to }) {
+  const spans = grant.spans.filter((span) => span.to >= from && span.from <= to);
+  const events = grant.events.filter((event) => event.at_ms >= from && event.at_ms <= to);
+  const times = [...spans.flatMap((span) => [span.from, span.to]), ...events.map((event) => event.at_ms)];
+  return times.length ? [{ ...grant, spans, events, from: Math.min(...times), to: Math.max(...times) }] : [];
 }
 
-/** The events that an incident implies, for when the real ones are gone.
- * @param {import("./status-data.js").Incident} incident @returns {FenceEvent[]} */
-export function eventsOfIncident({ token, scope, holder, resources, granted_at_ms, silence, end, refused }) {
-  const event = (kind, at_ms, more) => ({ kind, at_ms, token, scope, holder, resources, ...more });
-  const endings = { revoked: "revoke", released: "release" };
-  return [
-    event("grant", granted_at_ms),
-    silence?.from_ms > granted_at_ms && event("renew", silence.from_ms),
-    silence && event("lapse", silence.lapsed_at_ms),
-    end && event(endings[end.how] ?? "supersede", end.at_ms, { reason: end.reason, winning_token: end.winning_token }),
-    end?.holder && event("grant", end.at_ms, { token: end.winning_token, holder: end.holder, ttl_ms: 0 }),
-    silence?.back_at_ms && event("check", silence.back_at_ms, { outcome: "ok", resources: [] }),
-    ...refused.map((write) =>
-      event("check", write.at_ms, {
-        outcome: "ok",
-        resources: write.resources,
-        push: { commits: [], discards: [], ...write.push, refused: write.code },
-      }),
-    ),
-  ].filter(Boolean);
-}
-
-/** A silent span starts at the last sign of life, not at the lapse, and lasts until the next.
- * @param {FenceEvent[]} events @param {number} now @returns {Span[]} */
-function spansOf(events, now) {
-  const [spans, latest, heard] = [[], new Map(), new Map()];
-  const begin = (kind, grant, from) => {
-    const span = { kind, grant, from, to: Infinity };
-    spans.push(span);
-    latest.set(grant.token, span);
-  };
-  const end = (span, at) => span && (span.to = Math.min(span.to, at));
-  for (const event of events) {
-    const { kind, token, at_ms: at, outcome } = event;
-    const span = latest.get(token);
-    if (kind === "recover") {
-      latest.forEach((open) => end(open, at));
-    } else if (["grant", "renew", "resume"].includes(kind)) {
-      if (kind !== "renew" || !span) {
-        end(span, at);
-        begin("held", event, at);
-      }
-      heard.set(token, event);
-    } else if (kind === "lapse" || outcome === "resumable") {
-      const from = kind === "lapse" ? (heard.get(token)?.at_ms ?? at) : at;
-      end(span, from);
-      begin(kind === "lapse" ? "silent" : "paused", span?.grant ?? event, from);
-    } else if (kind === "check") {
-      // It was superseded while silent, and only now is it back.
-      if (event.holder && span?.kind === "silent" && span.to < Infinity && !span.isOver)
-        Object.assign(span, { to: at, isOver: true });
-    } else if (outcome !== "partial") {
-      end(span, at);
-    }
+/** Grants that a holder has at once go in different rows. Those in trouble get the first.
+ * @param {Grant[]} grants @returns {Grant[][]} */
+function rowsOf(grants) {
+  const rows = [];
+  for (const grant of [...grants.filter(isInTrouble), ...grants.filter((grant) => !isInTrouble(grant))]) {
+    const row = rows.find((row) => row.every((other) => other.to <= grant.from || grant.to <= other.from));
+    if (row) row.push(grant);
+    else rows.push([grant]);
   }
-  // A crash can lose the event that ended a grant, but nothing is held beyond its lease.
-  for (const [token, span] of latest) {
-    if (span.kind === "held") end(span, heard.get(token).at_ms + (heard.get(token).ttl_ms ?? Infinity));
-  }
-  return spans.map((span) => ({ ...span, to: Math.min(span.to, now) }));
+  return rows.map((row) => row.sort((a, b) => a.from - b.from));
 }
 
 /** @param {Element} parent @param {string} tag @param {Record<string, string | number>} attributes
@@ -107,18 +46,14 @@ function draw(parent, tag, attributes, text) {
   return made;
 }
 
-/** @param {Element} lane @param {Span} span @param {Scale} x */
-function drawSpan(lane, { kind, from, to, grant }, x) {
+/** @param {Element} row @param {Grant} grant @param {import("./status-history.js").Span} span @param {Scale} x */
+function drawSpan(row, { token, resources, scope }, { kind, from, to, length }, x) {
   const width = Math.max(x(to) - x(from), 2);
-  const bar = draw(lane, "rect", { class: kind, x: x(from), y: 20, width, height: BAR_HEIGHT });
-  draw(
-    bar,
-    "title",
-    {},
-    `token ${grant.token}: ${grant.resources?.join(", ") ?? ""} in ${grant.scope}, ${kind} for ${spoken(to - from)}`,
-  );
-  if (kind === "silent" && width > 130)
-    draw(lane, "text", { class: "gap", x: x(from) + 6, y: 32 }, `silent ${spoken(to - from)}`);
+  const bar = draw(row, "rect", { class: kind, x: x(from), y: 20, width, height: BAR_HEIGHT });
+  draw(bar, "title", {}, `token ${token}: ${resources.join(", ")} in ${scope}, ${kind}${length ? ` for ${length}` : ""}`);
+  const label = length ? `silent ${length}` : "silent";
+  if (kind === "silent" && width > label.length * LETTER_WIDTH + 12)
+    draw(row, "text", { class: "gap", x: x(from) + 6, y: 32 }, label);
 }
 
 /** One line for each ref that a push moves, and for each tip that it discards.
@@ -132,24 +67,22 @@ function pushLines(push) {
 }
 
 /** Draws an event's mark, and returns the label that it would like.
- * @param {Element} lane @param {FenceEvent} event @param {number} at @returns {{text: string, kind: string} | undefined} */
-function drawMark(lane, event, at) {
+ * @param {Element} row @param {FenceEvent} event @param {number} at @returns {{text: string, kind: string} | undefined} */
+function drawMark(row, event, at) {
   const { kind, token, resources = [], push, reason } = event;
-  if (kind === "grant") return { text: `${token} · ${shortened(resources[0] ?? "", 30)}`, kind: "" };
-  if (kind === "renew") draw(lane, "rect", { class: "renewal", x: at, y: 20, width: 1, height: BAR_HEIGHT });
+  if (kind === "renew") draw(row, "rect", { class: "renewal", x: at, y: 20, width: 1, height: BAR_HEIGHT });
   if (kind === "revoke") {
-    const mark = draw(lane, "rect", { class: "revoked", x: at - 2, y: 17, width: 4, height: BAR_HEIGHT + 6 });
+    const mark = draw(row, "rect", { class: "revoked", x: at - 2, y: 17, width: 4, height: BAR_HEIGHT + 6 });
     draw(mark, "title", {}, `token ${token}, revoked: ${reason}`);
     return { text: `revoked: ${shortened(reason, 40)}`, kind: "revoked" };
   }
   if (kind !== "check") return undefined;
   const code = refusalOf(event);
-  // A check that names nothing only asked, and is no write.
-  if (!code && !resources.length && !push) return undefined;
+  if (!code && !isWrite(event)) return undefined;
   const className = code === "FENCED" ? "fenced" : "refused";
   const mark = code
-    ? draw(lane, "path", { class: className, d: `M${at} 18l10 10l-10 10l-10 -10z` })
-    : draw(lane, "circle", { class: "ok", cx: at, cy: 28, r: 6 });
+    ? draw(row, "path", { class: className, d: `M${at} 18l10 10l-10 10l-10 -10z` })
+    : draw(row, "circle", { class: "ok", cx: at, cy: 28, r: 6 });
   draw(
     mark,
     "title",
@@ -159,21 +92,31 @@ function drawMark(lane, event, at) {
   return code && { text: code, kind: className };
 }
 
-/** Labels never overlap. Those of trouble are placed first.
- * @param {Element} lane @param {FenceEvent[]} events @param {Scale} x @param {number} width */
-function drawEvents(lane, events, x, width) {
-  const labels = events.flatMap((event) => {
-    const label = drawMark(lane, event, x(event.at_ms));
-    return label ? [{ ...label, at: x(event.at_ms) }] : [];
-  });
+/** Labels never overlap, and those of trouble are placed first. A grant's label stops short of the next grant.
+ * @param {Element} row @param {Grant[]} grants @param {Scale} x @param {number} width */
+function drawRow(row, grants, x, width) {
   const taken = [];
-  for (const { text, kind, at } of labels.sort((a, b) => Boolean(b.kind) - Boolean(a.kind))) {
-    const length = text.length * (kind ? LETTER_WIDTH + 1.5 : LETTER_WIDTH);
-    const left = Math.max(Math.min(kind ? at - length / 2 : at, width - length), 0);
-    if (taken.some(([start, stop]) => left < stop && start < left + length)) continue;
-    taken.push([left, left + length]);
-    draw(lane, "text", { class: kind, x: left, y: 14 }, text);
+  const write = (text, kind, left, right) => {
+    if (taken.some(([start, stop]) => left < stop && start < right)) return false;
+    taken.push([left, right]);
+    return draw(row, "text", { class: kind, x: left, y: 14 }, text);
+  };
+  grants.forEach((grant) => grant.spans.forEach((span) => drawSpan(row, grant, span, x)));
+  for (const event of grants.flatMap((grant) => grant.events)) {
+    const label = drawMark(row, event, x(event.at_ms));
+    if (!label) continue;
+    const length = label.text.length * (LETTER_WIDTH + 1.5);
+    const left = Math.max(Math.min(x(event.at_ms) - length / 2, width - length), 0);
+    write(label.text, label.kind, left, left + length);
   }
+  grants.forEach(({ token, resources, spans, from }, index) => {
+    if (!spans.length) return;
+    const limit = index + 1 < grants.length ? x(grants[index + 1].from) : width;
+    for (const text of [`${token} · ${shortened(resources[0] ?? "", 30)}`, String(token)]) {
+      const right = x(from) + text.length * LETTER_WIDTH;
+      if (right <= limit && write(text, "", x(from), right)) return;
+    }
+  });
 }
 
 /** @param {Element} svg @param {Range} range @param {Scale} x @param {number} ticks @param {number} height */
@@ -196,74 +139,83 @@ function drawAxis(svg, { from, to }, x, ticks, height) {
 let timeAt = () => 0;
 
 /** The holders in `first` come first, then those in trouble, then the most recent.
- * @param {FenceEvent[]} all @param {Range} range @param {number} now @param {string[]} first @param {number} mostLanes
- * @returns {{shown: number, leftOut: number}} lanes */
-export function drawTimeline(all, range, now, first, mostLanes) {
-  const svg = byId("timeline");
-  const spans = spansOf(all, now).filter((span) => span.to >= range.from && span.from <= range.to);
-  const events = lastWords(all).filter((event) => event.token && event.at_ms >= range.from && event.at_ms <= range.to);
-  const holderOf = (event) => event.holder ?? "(no such grant)";
-  const isTrouble = (event) =>
-    event.kind === "revoke" || event.silent_ms || (event.kind === "check" && refusalOf(event));
-  const present = new Set([...spans.map((span) => span.grant), ...events].map(holderOf).reverse());
+ * @param {Grant[]} grants @param {string[]} first @param {number} most @returns {string[]} */
+function holdersOf(grants, first, most) {
+  const latestFirst = grants.toSorted((a, b) => b.to - a.to);
+  const present = new Set(latestFirst.map((grant) => grant.holder));
   const urgent = new Set([
     ...first.filter((holder) => present.has(holder)),
-    ...events.filter(isTrouble).map(holderOf).reverse(),
+    ...latestFirst.filter(isInTrouble).map((grant) => grant.holder),
   ]);
-  const others = [...present].filter((holder) => !urgent.has(holder)).slice(0, Math.max(mostLanes - urgent.size, 0));
-  const holders = [...urgent, ...others.sort((a, b) => a.localeCompare(b, "en", { numeric: true }))].slice(
-    0,
-    mostLanes,
-  );
+  const others = [...present].filter((holder) => !urgent.has(holder)).slice(0, Math.max(most - urgent.size, 0));
+  return [...urgent, ...others.sort((a, b) => a.localeCompare(b, "en", { numeric: true }))].slice(0, most);
+}
+
+/** @param {import("./status-history.js").Grant[]} all @param {Range} range @param {string[]} first
+ * @param {{lanes: number, rows: number}} most `rows` is for each lane
+ * @returns {{shown: number, holdersLeftOut: number, grantsLeftOut: number}} */
+export function drawTimeline(all, range, first, most) {
+  const svg = byId("timeline");
+  const grants = all.flatMap((grant) => partIn(grant, range));
+  const holders = holdersOf(grants, first, most.lanes);
+  const lanes = holders.map((holder) => rowsOf(grants.filter((grant) => grant.holder === holder)));
+  const grantsLeftOut = lanes.flatMap((rows) => rows.splice(most.rows)).flat().length;
 
   // On a narrow screen a holder's name is above its lane, and not beside it.
   const width = svg.clientWidth;
   const [left, above] = width < NARROW ? [MARGIN, 16] : [NAME_WIDTH, 0];
-  const [laneHeight, room] = [44 + above, width - left - MARGIN];
-  const height = AXIS_HEIGHT + holders.length * laneHeight;
+  const room = width - left - MARGIN;
+  const height = AXIS_HEIGHT + lanes.length * above + lanes.flat().length * ROW_HEIGHT;
   const x = (ms) => left + Math.min(Math.max((ms - range.from) / (range.to - range.from), 0), 1) * room;
   timeAt = (place) => range.from + Math.min(Math.max((place - left) / room, 0), 1) * (range.to - range.from);
   svg.replaceChildren();
-  svg.setAttribute("height", holders.length ? height : 0);
+  svg.setAttribute("height", lanes.length ? height : 0);
   drawAxis(svg, range, x, above ? 2 : 4, height);
-  holders.forEach((holder, index) => {
-    const lane = draw(svg, "g", {
-      class: "lane",
-      transform: `translate(0 ${AXIS_HEIGHT + above + index * laneHeight})`,
-    });
+  let top = AXIS_HEIGHT;
+  lanes.forEach((rows, index) => {
+    const [holder, bottom] = [holders[index], rows.length * ROW_HEIGHT];
+    const lane = draw(svg, "g", { class: "lane", transform: `translate(0 ${top + above})` });
     const name = shortened(visible(holder), Math.floor((above ? width : left - MARGIN) / (LETTER_WIDTH + 0.8)));
     draw(lane, "title", {}, holder);
-    draw(lane, "line", { x1: 0, x2: width, y1: 44, y2: 44 });
+    draw(lane, "line", { x1: 0, x2: width, y1: bottom, y2: bottom });
     draw(lane, "text", { class: "name", x: 0, y: above ? -1 : 32 }, name);
-    spans.filter((span) => holderOf(span.grant) === holder).forEach((span) => drawSpan(lane, span, x));
-    drawEvents(
-      lane,
-      events.filter((event) => holderOf(event) === holder),
-      x,
-      width,
+    rows.forEach((row, place) =>
+      drawRow(draw(lane, "g", { transform: `translate(0 ${place * ROW_HEIGHT})` }), row, x, width),
     );
+    top += above + bottom;
   });
-  return { shown: holders.length, leftOut: present.size - holders.length };
+  const present = new Set(grants.map((grant) => grant.holder));
+  return { shown: lanes.length, holdersLeftOut: present.size - lanes.length, grantsLeftOut };
 }
 
-/** Calls `zoom` when the reader drags across the picture with a mouse. @param {(range: Range) => void} zoom */
+/** Calls `zoom` when the reader drags across the picture, by mouse, pen or finger.
+ * @param {(range: Range) => void} zoom */
 export function onDrag(zoom) {
   const svg = byId("timeline");
   const placeOf = (event) => event.clientX - svg.getBoundingClientRect().left;
   let start = null;
   const ends = (event) => [start, placeOf(event)].sort((a, b) => a - b);
-  svg.addEventListener("mousedown", (event) => (start = event.button === 0 ? placeOf(event) : null));
-  addEventListener("mousemove", (event) => {
+  const stop = () => {
+    start = null;
+    svg.querySelector(".chosen")?.remove();
+  };
+  svg.addEventListener("pointerdown", (event) => {
+    if (event.button !== 0 || !event.isPrimary) return stop();
+    start = placeOf(event);
+    // A refresh replaces the shape that was touched.
+    svg.setPointerCapture(event.pointerId);
+  });
+  svg.addEventListener("pointermove", (event) => {
     if (start === null) return;
     const [left, right] = ends(event);
     svg.querySelector(".chosen")?.remove();
     draw(svg, "rect", { class: "chosen", x: left, y: 0, width: right - left, height: "100%" });
   });
-  addEventListener("mouseup", (event) => {
+  svg.addEventListener("pointercancel", stop);
+  svg.addEventListener("pointerup", (event) => {
     if (start === null) return;
     const [left, right] = ends(event);
-    start = null;
-    svg.querySelector(".chosen")?.remove();
-    if (right - left > 8) zoom({ from: timeAt(left), to: timeAt(right) });
+    stop();
+    if (right - left > SHORTEST_DRAG) zoom({ from: timeAt(left), to: timeAt(right) });
   });
 }

@@ -158,6 +158,8 @@ mod issuer {
     mod neighbours;
     mod openapi;
     mod page;
+    mod page_figures;
+    mod page_reading;
     mod proxy;
     mod redis;
     mod waiting;

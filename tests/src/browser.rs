@@ -95,6 +95,28 @@ impl Browser {
         self.send("/actions", Some(json!({"actions": [keyboard]})));
     }
 
+    /// Drags a `mouse` or a `touch` across an element, between two shares of its width.
+    pub fn drag(&self, pointer: &str, selector: &str, shares: [f64; 2]) {
+        let place = self.evaluate(&format!(
+            "(e => (e.scrollIntoView(), e.getBoundingClientRect()))(document.querySelector({}))",
+            json!(selector)
+        ));
+        let [left, top, width] = ["x", "y", "width"].map(|name| place[name].as_f64().unwrap());
+        let [start, stop] = shares.map(|share| {
+            let (x, y) = ((left + width * share) as i64, top as i64 + 30);
+            json!({"type": "pointerMove", "x": x, "y": y, "duration": 100})
+        });
+        let [down, up] =
+            ["pointerDown", "pointerUp"].map(|kind| json!({"type": kind, "button": 0}));
+        let source = json!({
+            "type": "pointer",
+            "id": pointer,
+            "parameters": {"pointerType": pointer},
+            "actions": [start, down, stop, up],
+        });
+        self.send("/actions", Some(json!({"actions": [source]})));
+    }
+
     /// Lays the page out for a screen of this size.
     pub fn resize(&self, width: u32, height: u32) {
         let screen =

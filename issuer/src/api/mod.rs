@@ -39,6 +39,17 @@ const fn route(path: &'static str, roles: &'static [Role], handler: Handler) -> 
     Route { path, roles, handler }
 }
 
+/// A module of the status page.
+macro_rules! script {
+    ($name:literal) => {
+        route(
+            concat!("/", $name),
+            &[],
+            Handler::Asset(SCRIPT, include_str!(concat!("../../assets/", $name))),
+        )
+    };
+}
+
 const ROUTES: &[Route] = &[
     route("/v1/acquire", HOLDERS, Handler::Post(bodies::acquire)),
     route("/v1/renew", HOLDERS, Handler::Post(bodies::renew)),
@@ -62,22 +73,16 @@ const ROUTES: &[Route] = &[
         &[],
         Handler::Asset("text/css; charset=utf-8", include_str!("../../assets/status.css")),
     ),
-    route("/status.js", &[], Handler::Asset(SCRIPT, include_str!("../../assets/status.js"))),
-    route(
-        "/status-data.js",
-        &[],
-        Handler::Asset(SCRIPT, include_str!("../../assets/status-data.js")),
-    ),
-    route(
-        "/status-dom.js",
-        &[],
-        Handler::Asset(SCRIPT, include_str!("../../assets/status-dom.js")),
-    ),
-    route(
-        "/status-timeline.js",
-        &[],
-        Handler::Asset(SCRIPT, include_str!("../../assets/status-timeline.js")),
-    ),
+    script!("status.js"),
+    script!("status-address.js"),
+    script!("status-data.js"),
+    script!("status-dom.js"),
+    script!("status-grants.js"),
+    script!("status-history.js"),
+    script!("status-incidents.js"),
+    script!("status-lengths.js"),
+    script!("status-search.js"),
+    script!("status-timeline.js"),
 ];
 
 impl Route {

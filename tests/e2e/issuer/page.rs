@@ -26,11 +26,19 @@ fn the_page_shows_the_incident_behind_a_key_and_keeps_markup_as_text() {
 
     let browser = Browser::start(&sandbox);
     browser.open(&issuer.url);
-    let health_says =
-        |text: &str| eventually(text, || browser.texts("#health")[0].contains(text).then_some(()));
+    let health_says = |text: &str| browser.wait_for("#health", text);
+    let is_red = || browser.evaluate("health.matches('.bad')") == true;
     health_says("needs a key");
+    assert!(!is_red(), "a first visit is no failure");
     browser.enter("#key", "fence_wrong");
     health_says("not known");
+    assert!(is_red());
+    let sign_out = || {
+        browser.enter("#sign-out", "");
+        health_says("needs a key");
+        let left = "[sessionStorage.length, document.body.textContent.includes('agent-c')]";
+        assert_eq!(browser.evaluate(left), json!([0, false]));
+    };
     browser.enter("#key", &key);
     health_says("Updated");
 
@@ -59,16 +67,16 @@ fn the_page_shows_the_incident_behind_a_key_and_keeps_markup_as_text() {
     sandbox.shell(&browser.texts("#waiting code")[0]).run().ok();
     browser.wait_for("#grants td", "agent-c");
 
-    browser.enter("#change-key", "");
+    sign_out();
     browser.enter("#key", &Issuer::keygen(&sandbox, "agent", "blog"));
-    browser.wait_for("#grants td", "None.");
+    browser.wait_for("#grants td", "None in any scope that this key may see.");
     assert_eq!(browser.texts(".lane, #incidents li"), [""; 0]);
-    browser.enter("#change-key", "");
+    sign_out();
     browser.enter("#key", &key);
     browser.wait_for("#grants td", "agent-c");
 
     browser.enter("#scope", "other");
-    eventually("the scope is applied", || (browser.texts("#grants td") == ["None."]).then_some(()));
+    browser.wait_for("#grants td", "None in other.");
     issuer.process.kill();
     health_says("Not up to date");
     browser.wait_for("#notice", "The issuer cannot be reached.");
@@ -87,7 +95,7 @@ fn without_keys_the_page_works_and_another_site_cannot_drive_the_issuer() {
     ));
     assert!(issuer.get("/metrics").text.contains(r#"route="/v1/acquire",status="403"} 1"#));
     browser.open(&issuer.url);
-    eventually("the page loads", || (browser.texts("#grants td") == ["None."]).then_some(()));
+    browser.wait_for("#grants td", "None in any scope.");
 }
 
 #[test]
@@ -120,14 +128,14 @@ fn the_page_and_the_timeline_name_the_commits_and_show_no_refused_push_as_a_writ
 }
 
 /// With `FENCE_SCREENSHOTS` set to a folder, the tests leave pictures there to be looked at.
-fn keep_a_picture(browser: &Browser, sandbox: &Sandbox, name: &str) {
+pub fn keep_a_picture(browser: &Browser, sandbox: &Sandbox, name: &str) {
     if let Ok(folder) = std::env::var("FENCE_SCREENSHOTS") {
         sandbox.shell(&format!("base64 -d >'{folder}/{name}.png'")).feed(browser.screenshot()).ok();
     }
 }
 
 /// A stalls, B takes over and pushes, and A's push is refused.
-fn play_the_incident(post: impl Fn(&str, Value) -> Value) -> Grant {
+pub fn play_the_incident(post: impl Fn(&str, Value) -> Value) -> Grant {
     let push = |grant: &Grant, commit: &str| {
         let commits = json!([{"ref": "refs/heads/billing", "old": "c0".repeat(20), "new": commit.repeat(20)}]);
         post(
@@ -204,7 +212,7 @@ fn on_each_store_and_over_tls_an_incident_has_an_address_and_the_keyboard_is_eno
         tab_to(&browser, "#incidents a");
         browser.press(ENTER);
         browser.wait_for("#incident h2", "of silence, and its push was refused as FENCED");
-        assert_eq!(browser.evaluate("location.search"), format!("?incident={}", a.token));
+        assert_eq!(browser.evaluate("location.search"), format!("?incident={}&q=agent-b", a.token));
         let from_the_api = format!(
             "fetch('v1/incidents?token={}').then(r => r.json()).then(p => p.incidents[0].story)",
             a.token
@@ -273,9 +281,8 @@ fn a_refresh_keeps_selected_text_and_notices_a_new_store() {
     browser.wait_for("#grants td", "of-the-old-store");
     browser.evaluate("getSelection().selectAllChildren(grants.rows[0].cells[1])");
     issuer.grant("later", &["y"]);
-    browser.wait_for(".lane > title", "later");
+    browser.wait_for("#grants td", "later");
     assert_eq!(browser.evaluate("getSelection().toString()"), "of-the-old-store");
-    browser.evaluate("getSelection().removeAllRanges()");
 
     issuer.process.kill();
     std::fs::remove_dir_all(issuer.sandbox.path("issuer")).unwrap();
