@@ -80,7 +80,9 @@ impl MigrationTool {
             .sandbox
             .shell(&format!(". \"$TOOLS/common.sh\"; . \"$TOOLS/{}.sh\"\n{script}", self.0));
         shell.current_dir(&clone.path).env("DATABASE_URL", database.url());
-        shell.env("TOOLS", project_root().join("tests/tools")).env("FENCE_TEST_TOOLS", tool("migration-tools").parent().unwrap());
+        shell
+            .env("TOOLS", project_root().join("tests/tools"))
+            .env("FENCE_TEST_TOOLS", tool("migration-tools").parent().unwrap());
         shell
     }
 

@@ -11,7 +11,11 @@ static STATIC_PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
     build.args(["build", "--quiet", "--locked", "--workspace", "--bins"]);
     build.env("RUSTC_WORKSPACE_WRAPPER", project_root().join("tests/link-static.sh"));
     // The same compiled dependencies, and another folder for the programs.
-    build.env("CARGO_BUILD_BUILD_DIR", target).env("CARGO_TARGET_DIR", target.join("static")).run().ok();
+    build
+        .env("CARGO_BUILD_BUILD_DIR", target)
+        .env("CARGO_TARGET_DIR", target.join("static"))
+        .run()
+        .ok();
     target.join("static/debug")
 });
 

@@ -19,13 +19,20 @@ fn project() -> Remote {
 
 /// A PATH with no git-fence but the one that a page installs.
 fn bare_path() -> String {
-    format!("PATH=$HOME/.local/bin:{}:/usr/local/bin:/usr/bin:/bin", tool("packaging/bin").display())
+    format!(
+        "PATH=$HOME/.local/bin:{}:/usr/local/bin:/usr/bin:/bin",
+        tool("packaging/bin").display()
+    )
 }
 
 #[test]
 fn the_laptops_page_works_as_written() {
     let remote = project();
-    let prelude = format!("{}; ln -s {} files; cd shop; trap 'git fence down' EXIT", bare_path(), made::this_release().display());
+    let prelude = format!(
+        "{}; ln -s {} files; cd shop; trap 'git fence down' EXIT",
+        bare_path(),
+        made::this_release().display()
+    );
     page::follow(&remote.sandbox, &prelude, &page::read("laptop.md"), |_| {});
 }
 
@@ -35,7 +42,12 @@ fn the_teams_page_works_as_written() {
     let install = format!("uv tool install --offline {}/*.whl", made::this_release().display());
     // The jobs that follow are run by `agent::check_jobs`.
     let (by_hand, _) = page.split_once("## 3.").unwrap();
-    page::follow(&remote.sandbox, &format!("{}; {install}; cd shop", bare_path()), &by_hand.replace("1a2b3c4d5e6f", "…"), |_| {});
+    page::follow(
+        &remote.sandbox,
+        &format!("{}; {install}; cd shop", bare_path()),
+        &by_hand.replace("1a2b3c4d5e6f", "…"),
+        |_| {},
+    );
 }
 
 /// In place of `sudo`, it keeps the installer inside the sandbox. The issuer ends with the shell.
@@ -68,5 +80,7 @@ fn the_admins_page_and_the_first_incident_work_as_written() {
     let (for_the_reader, rest) = pages.split_once("```sh\n").unwrap().1.split_once("```").unwrap();
     let names = for_the_reader.lines().map(|line| line.split('=').next().unwrap());
     assert!(names.eq(settings.iter().map(|(name, _)| *name)));
-    page::follow(sandbox, PRELUDE, rest, |shell| _ = shell.current_dir(made::this_release()).envs(settings));
+    page::follow(sandbox, PRELUDE, rest, |shell| {
+        _ = shell.current_dir(made::this_release()).envs(settings)
+    });
 }

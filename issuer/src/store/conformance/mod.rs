@@ -102,7 +102,10 @@ impl Subject {
         let socket = folder.path().join("redis.sock");
         static PROVIDED: std::sync::Once = std::sync::Once::new();
         if std::env::var_os("FENCE_INSTALL_ON_DEMAND").is_some() {
-            let mut provide = std::process::Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/provide"));
+            let mut provide = std::process::Command::new(concat!(
+                env!("CARGO_MANIFEST_DIR"),
+                "/../tests/provide"
+            ));
             PROVIDED.call_once(|| assert!(provide.arg("redis-server").status().unwrap().success()));
         }
         let server = std::process::Command::new("redis-server")
