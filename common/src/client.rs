@@ -157,8 +157,12 @@ impl Client {
         if is_proxy_secure
             || options.url.0.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https:"))
         {
-            config =
-                config.tls_config(TlsConfig::builder().root_certs(roots(options.ca_file)?).build());
+            config = config.tls_config(
+                TlsConfig::builder()
+                    .unversioned_rustls_crypto_provider(crate::tls::provider())
+                    .root_certs(roots(options.ca_file)?)
+                    .build(),
+            );
         }
         Ok(Self {
             agent: ureq::Agent::with_parts(

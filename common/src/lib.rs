@@ -20,6 +20,7 @@ pub mod process;
 pub mod refusal;
 pub mod text;
 pub mod time;
+pub mod tls;
 pub mod wire;
 pub mod words;
 

@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use fence_common::limits::SHOWN_ENTRIES;
 use fence_common::marks::History;
 use fence_common::text::listed;
-use fence_common::{Refusal, Resource, Timestamp};
+use fence_common::{Code, Refusal, Resource, Timestamp};
 use gix::ObjectId;
 use gix::bstr::{BString, ByteSlice};
 
 use crate::branches::{Branch, Branches};
 use crate::faults::{combine, undecided};
 use crate::history::{HistoryRule, Verdict};
-use crate::migrations::Sound;
+use crate::migrations::{Rule, Sound};
 use crate::order::{Context, Findings};
 use crate::pusher::Pusher;
 use crate::repo::{Repository, Update, branch_name, split_namespace};
@@ -118,6 +118,9 @@ impl Push<'_> {
             all.last().map_or(Ok(()), |rules| {
                 bounds::require_few_trunks(self, rules, &namespace, &updates)
             })?;
+            if self.pusher.needs_tokens() && all.iter().any(Rules::looks_at_trunks) {
+                self.keep_the_default_branch(&updates)?;
+            }
             for rules in all {
                 examined.apply(rules, &namespace, &members, proposals)?;
             }
@@ -126,6 +129,19 @@ impl Push<'_> {
         let paths = examined.paths().into_iter().map(|path| Write::new(path, true));
         examined.writes.extend(paths);
         Ok(examined)
+    }
+
+    /// Only a person may create the branch that HEAD names, while another stands in for it.
+    fn keep_the_default_branch(&self, updates: &[&Update]) -> Result<(), Refusal> {
+        for update in updates.iter().filter(|update| update.old.is_none()) {
+            if let Some(cause) = repo_rules::displacing(self.repository, update)
+                .map_err(|error| undecided(&error))?
+            {
+                return Err(Refusal::new(Code::Denied, cause)
+                    .with_remedy("Push to a branch of another name, and ask an admin to run `fence-hook doctor`."));
+            }
+        }
+        Ok(())
     }
 
     fn resolve(&self) -> anyhow::Result<Vec<RefChange>> {
@@ -170,7 +186,13 @@ fn token_paths_changed_by(
     let patterns = branches.rules().token_paths().filter(|_| branch_name(&update.name).is_some());
     let changed = paths::changed(branches, patterns, update)?;
     let known = update.old.or(branches.trunks.first().map(|trunk| trunk.tip));
-    for path in &changed {
+    let mut read = changed.clone();
+    if paths::moves_a_trunk(branches, update) {
+        // Sound passes over the subfolders that its tool does. On a branch, finding its own changes reads them.
+        let sound = branches.rules().migrations.iter().flat_map(Rule::patterns);
+        read.extend(paths::touched(branches, sound, update)?);
+    }
+    for path in &read {
         bounds::read_folders(branches.repository, known, update.new, path.as_bstr())?;
     }
     Ok(changed)

@@ -7,7 +7,7 @@ use gix::ObjectId;
 use crate::faults::undecided;
 use crate::file::{self, Found, NAME};
 use crate::pusher::Pusher;
-use crate::repo::{Repository, Update};
+use crate::repo::{Repository, Update, split_namespace};
 use crate::rules::Rules;
 
 /// The default branch's tip. `None` if there is no such branch.
@@ -34,6 +34,26 @@ pub(crate) fn replacing<'u>(
         found.extend((file.before != file.after && !is_idle).then_some(update));
     }
     Ok(found)
+}
+
+/// If `update` creates the branch for which another stands in as the default one: what that does, in words.
+pub(crate) fn displacing(
+    repository: &Repository,
+    update: &Update,
+) -> anyhow::Result<Option<String>> {
+    let namespace = split_namespace(&update.name).0;
+    if update.old.is_some() || update.new.is_none() {
+        return Ok(None);
+    }
+    let mut names = repository.refs.default_branches(namespace)?;
+    let Some(stand_in) = names.pop().filter(|_| names.contains(&update.name)) else {
+        return Ok(None);
+    };
+    let cause = format!(
+        "{} takes the place of {stand_in} as the default branch, and the rules then stop guarding that as one",
+        update.name
+    );
+    Ok(repository.refs.tip(&stand_in)?.map(|_| cause))
 }
 
 /// The rules in the file, for the `updates` of one namespace. It refuses an update that would break

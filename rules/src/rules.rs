@@ -89,6 +89,11 @@ impl Rules {
             && self.guard_serial.is_empty())
     }
 
+    /// Whether any rule needs to know which branches are trunks.
+    pub fn looks_at_trunks(&self) -> bool {
+        self.guard_history || self.all_paths().next().is_some()
+    }
+
     /// Each thing that they guard, in the rules file's words.
     pub fn entries(&self) -> Vec<String> {
         fn each<T: Display>(key: &'static str, list: &[T]) -> Vec<String> {

@@ -95,9 +95,7 @@ impl Findings {
         if !policy.enabled || (tip.is_none() && own.trunks.is_empty() && own.others()?.is_empty()) {
             return Ok(());
         }
-        let has_content_rules =
-            policy.rules.all_paths().next().is_some() || policy.rules.guard_history;
-        if has_content_rules || policy.repo_rules {
+        if policy.rules.looks_at_trunks() || policy.repo_rules {
             self.problems.extend(stray_head(name, git_dir, &own)?);
         }
         let mut warn = |text: String| self.warnings.push(format!("{name}: {text}"));

@@ -7,10 +7,6 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
-#[expect(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, but the HTTP client brings it anyway"
-)]
 pub fn acceptor(certificates: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
     let read = |path: &Path| {
         std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
@@ -23,14 +19,13 @@ pub fn acceptor(certificates: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> 
         chain.with_context(|| format!("{} holds no PEM certificate", certificates.display()))?;
     let private = PrivateKeyDer::from_pem_slice(&read(key)?)
         .map_err(|_| anyhow!("{} holds no unencrypted PEM private key", key.display()))?;
-    let mut config =
-        ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(chain, private)
-            .with_context(|| {
-                format!("{} does not go with {}", key.display(), certificates.display())
-            })?;
+    let mut config = ServerConfig::builder_with_provider(fence_common::tls::provider())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, private)
+        .with_context(|| {
+            format!("{} does not go with {}", key.display(), certificates.display())
+        })?;
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(TlsAcceptor::from(Arc::new(config)))
 }

@@ -37,6 +37,8 @@ pub struct Proposal<'a> {
     pub stacked_for: Option<Branch>,
     /// If it is in a merge queue, what is known of its place there.
     pub queued: Option<Queued>,
+    /// If it has landed by a push of several commits, the base's tip before that.
+    pub landed_from: Option<ObjectId>,
     /// The tips that a person means to overrule.
     pub discards: &'a [ObjectId],
     /// Whether it is taken for an agent's work.
@@ -64,27 +66,46 @@ impl Proposal<'_> {
         let alone = |tip: ObjectId| Tips::from([(self.base.clone(), tip)]);
         let is_a_mere_trial =
             self.queued.is_none() && is_first && repository.commit(commit)?.parents.len() > 1;
-        let warnings = match self.queued.and_then(|queued| queued.onto) {
-            _ if is_a_mere_trial => self.judge_among(tips)?,
-            // The requests ahead answer for themselves, and open branches will come after.
-            Some(said) if said == onto && !is_first => {
-                self.judge_among(alone(onto)).map_err(in_line)?
-            }
-            _ if is_first => self.judge_among(alone(base_tip))?,
-            _ => {
-                self.judge_among(alone(onto)).map_err(in_line)?;
-                self.judge_among(alone(base_tip))?
-            }
-        };
-        let mut sources = alone(onto);
+        let is_vouched_for =
+            !is_first && self.queued.is_some_and(|queued| queued.onto == Some(onto));
+        let mut warnings: Vec<Refusal> = Vec::new();
+        // Open branches will come after, and are no rivals in a queue.
+        if !is_first {
+            warnings = self.judge_among(alone(onto)).map_err(in_line)?;
+        }
+        if !is_vouched_for {
+            warnings =
+                self.judge_among(if is_a_mere_trial { tips.clone() } else { alone(base_tip) })?;
+        }
+        let merged = self.judge_step(Trial { onto, heads });
+        merged.map_err(|error| if is_first { error } else { in_line(error) })?;
+        // Unless the forge says that those ahead have runs of their own, this run is for the whole batch.
+        let mut ahead = Proposal { commit: onto, queued: None, ..self.clone() };
+        while !is_vouched_for && let Some(trial) = ahead.trial(&tips, base_tip)? {
+            let commit = trial.onto;
+            ahead.judge_step(trial)?;
+            ahead.commit = commit;
+        }
+        Ok(warnings)
+    }
+
+    /// By Unique and Serial, as the forge's own step.
+    fn judge_step(&self, Trial { onto, heads }: Trial) -> anyhow::Result<()> {
+        let mut sources = Tips::from([(self.base.clone(), onto)]);
         for (number, head) in heads.into_iter().enumerate() {
             sources
                 .insert(Resource::from_ref(format!("{REQUESTS}/{number}/head").as_bytes()), head);
         }
-        let rules = Rules { migrations: Vec::new(), ..self.rules.clone() };
-        let merged = self.judge_merge(sources, &rules, Some(onto));
-        merged.map_err(|error| if is_first { error } else { in_line(error) })?;
-        Ok(warnings)
+        self.judge_merge(
+            sources,
+            &Rules { migrations: Vec::new(), ..self.rules.clone() },
+            Some(onto),
+        )
+    }
+
+    /// For a commit that has landed, where the base was before.
+    fn before_it_landed(&self) -> anyhow::Result<Option<ObjectId>> {
+        Ok(self.landed_from.or(self.repository.commit(self.commit)?.parents.first().copied()))
     }
 
     /// A file that was broken before the work began is not the work's fault.
@@ -203,9 +224,7 @@ impl Proposal<'_> {
         let mut landing =
             Landing::by_a_merge(&branches, Branch { name: name.clone(), tip }, commit)?;
         // It has landed already, so all that is left to ask is whether it brought a fault.
-        if let (true, Some(&tip)) =
-            (landing.bases == [commit], repository.commit(commit)?.parents.first())
-        {
+        if let (true, Some(tip)) = (landing.bases == [commit], self.before_it_landed()?) {
             landing = Landing::direct(Branch { name, tip }, commit);
         }
         let also = discards.contains(&tip).then_some(landing.trunk.tip);
@@ -227,8 +246,7 @@ impl Proposal<'_> {
         // It has landed already, so all that is left to ask is whether it brought a number twice.
         if repository.contains(base_tip, commit)? {
             let rules = Rules { guard_serial: Vec::new(), ..rules.clone() };
-            let parent = repository.commit(commit)?.parents.first().copied();
-            return self.judge_merge(self.without_itself(tips), &rules, parent);
+            return self.judge_merge(self.without_itself(tips), &rules, self.before_it_landed()?);
         }
         // What is not pushed yet comes after all that is, as it would in a push.
         if let Some(name) =

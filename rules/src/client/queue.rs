@@ -59,10 +59,12 @@ impl Trial {
     /// The trial that `commit` is, if it merges a branch, or does again just what one has done.
     pub fn recognise(branches: &Branches<'_>, commit: ObjectId) -> anyhow::Result<Option<Self>> {
         let (repository, mut found) = (branches.repository, None::<Self>);
-        if let [onto, head] = repository.commit(commit)?.parents[..] {
-            let is_a_request = branches.others()?.iter().any(|branch| branch.tip == head)
-                || branches.is_in(vec![branches.trunks[0].tip], onto)?;
-            return Ok(is_a_request.then(|| Self { onto, heads: vec![head] }));
+        let parents = repository.commit(commit)?.parents;
+        let merge = |onto: ObjectId, head: ObjectId| Some(Self { onto, heads: vec![head] });
+        if let [onto, head] = parents[..]
+            && branches.others()?.iter().any(|branch| branch.tip == head)
+        {
+            return Ok(merge(onto, head));
         }
         for branch in branches.active()?.iter().filter(|branch| !branch.is_local()) {
             if !repository.contains(commit, branch.tip)?
@@ -73,7 +75,14 @@ impl Trial {
                 found.get_or_insert(Self { onto, heads: Vec::new() }).heads.push(branch.tip);
             }
         }
-        Ok(found)
+        Ok(match parents[..] {
+            [onto, head]
+                if found.is_none() && branches.is_in(vec![branches.trunks[0].tip], onto)? =>
+            {
+                merge(onto, head)
+            }
+            _ => found,
+        })
     }
 }
 

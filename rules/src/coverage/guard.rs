@@ -4,7 +4,7 @@ use gix::objs::tree::EntryKind;
 
 use super::has_a_digit;
 use crate::migration::Migration;
-use crate::migrations::{Rule, Tool};
+use crate::migrations::Rule;
 use crate::patterns::PathPattern;
 use crate::repo::Entry;
 use crate::rules::Rules;
@@ -73,8 +73,12 @@ impl<'a> Guard<'a> {
             Kind::Numbers => {
                 // Flyway's undo and baseline scripts repeat a number on purpose.
                 let repeats = name.starts_with(['U', 'B']) && name.contains("__");
-                let is_numbered =
-                    Tool::named("records").is_some_and(|records| records.may_read(name));
+                // Like ADR-8 or m0001, and unlike utf8.
+                let rest = name.trim_start_matches(char::is_alphabetic);
+                let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
+                let is_numbered = rest
+                    .strip_prefix(['-', '_', ' '])
+                    .map_or(digits(rest) > 2, |rest| digits(rest) > 0);
                 is_numbered && !repeats && Migration::named(name.into()).is_none()
             }
         }

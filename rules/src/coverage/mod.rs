@@ -8,7 +8,7 @@ mod guard;
 pub mod notices;
 mod pushes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fence_common::git_process::spelt;
 use fence_common::limits::TRUNKS;
@@ -71,7 +71,14 @@ impl Survey {
         commit: Option<ObjectId>,
     ) -> anyhow::Result<Self> {
         let files = repository.changed_files(None, commit, "".into())?;
-        let mut surveyor = Surveyor { repository, rules, commit, files, survey: Self::default() };
+        let mut surveyor = Surveyor {
+            repository,
+            rules,
+            commit,
+            files,
+            read: BTreeSet::new(),
+            survey: Self::default(),
+        };
         // `init` gives one path to two rules, and one warning is enough for both.
         let mut idle: BTreeMap<String, (&PathPattern, Vec<&str>)> = BTreeMap::new();
         for guard in Guard::all(rules) {
@@ -87,7 +94,10 @@ impl Survey {
             surveyor.survey.gaps.push(gap(NAME.into(), cause, remedy));
         }
         for (folder, tool) in discover::in_commit(repository, &surveyor.files).folders {
-            if tool.is_run && !is_provided_for(rules, folder.as_str().into()) {
+            if tool.is_run
+                && !surveyor.read.contains(&folder)
+                && !is_provided_for(rules, folder.as_str().into())
+            {
                 let cause = format!("{folder} has migrations ({tool}), and no rule covers it");
                 let remedy = "Run `git fence init`, and commit what it adds. To leave it out on purpose, \
                               list it in `except` under a [[migrations]].";
@@ -103,11 +113,18 @@ impl Survey {
     }
 }
 
-/// Whether a rule is about `path`, or leaves it out by name.
-fn is_provided_for(rules: &Rules, path: &BStr) -> bool {
-    let mut patterns =
-        rules.all_paths().chain(rules.migrations.iter().flat_map(|rule| &rule.except));
-    patterns.any(|pattern| pattern.match_around(path).is_some())
+/// Whether a rule judges the names in `folder`, or leaves it out on purpose. A token is enough only where no
+/// rule orders any work.
+fn is_provided_for(rules: &Rules, folder: &BStr) -> bool {
+    let excepted = rules.migrations.iter().flat_map(|rule| &rule.except);
+    let tokens = rules.guard_path.iter().filter(|_| !rules.orders_work());
+    let mut by_name =
+        rules.guard_numbers.iter().chain(rules.migrations.iter().flat_map(Rule::patterns));
+    by_name.any(|pattern| pattern.match_around(folder) == Some(folder))
+        || excepted
+            .chain(tokens)
+            .chain(&rules.guard_serial)
+            .any(|pattern| pattern.match_around(folder).is_some())
 }
 
 /// What is amiss with the rules that name branches. One that matches none may be for branches to come, so
@@ -145,6 +162,8 @@ struct Surveyor<'a> {
     rules: &'a Rules,
     commit: Option<ObjectId>,
     files: Changes,
+    /// The folders in which Sound has found a migration, and those above them.
+    read: BTreeSet<String>,
     survey: Survey,
 }
 
@@ -217,7 +236,7 @@ impl Surveyor<'_> {
         let Some(commit) = self.commit else { return Ok(0) };
         let mut counts = rule.census(self.repository, commit)?;
         counts.retain(|(folder, _)| folders.binary_search(&folder.as_str().into()).is_ok());
-        for (folder, _) in counts.iter().filter(|(_, count)| *count == 0) {
+        for (folder, _) in counts.iter().filter(|(_, found)| found.is_empty()) {
             let is_anothers = |other: &Rule| other != rule && other.covers(folder.as_str().into());
             if !self.with_digits_in(folder.as_str().into()).is_empty()
                 && !self.rules.migrations.iter().any(is_anothers)
@@ -235,7 +254,11 @@ impl Surveyor<'_> {
                 self.survey.gaps.push(gap(folder.as_str().into(), cause, remedy));
             }
         }
-        Ok(counts.iter().map(|(_, count)| count).sum())
+        let found = Vec::from_iter(counts.iter().flat_map(|(_, found)| found));
+        let folders =
+            found.iter().flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end]));
+        self.read.extend(BTreeSet::from_iter(folders).into_iter().map(str::to_owned));
+        Ok(found.len())
     }
 
     /// The files beneath `folder` whose paths from there have a digit.

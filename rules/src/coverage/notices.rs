@@ -13,7 +13,10 @@ use super::guard::Guard;
 use super::{Survey, gap, is_provided_for};
 use crate::file::{self, Found, NAME};
 use crate::migration::Migration;
+use crate::migrations::Order;
 use crate::migrations::discover::{tool_in, why_not_deployed};
+use crate::paths;
+use crate::patterns::PathPattern;
 use crate::repo::{Repository, branch_name};
 use crate::rules::Rules;
 
@@ -77,9 +80,38 @@ impl Step<'_> {
 
     /// A warning that names the rules in force which it takes out of the file.
     pub fn ended(&self) -> anyhow::Result<Option<Refusal>> {
-        let Some(in_force) = self.file.map(Rules::entries) else { return Ok(None) };
-        let [before, after] = self.rules()?.map(|rules| rules.entries());
-        let mut ended = before;
+        let Some(in_force) = self.file else { return Ok(None) };
+        let [mut before, after] = self.rules()?;
+        if before == after {
+            return Ok(None);
+        }
+        before.migrations.retain(|rule| {
+            !self.goes_on(
+                rule.patterns(),
+                |path| rule.covers(path),
+                &after.migrations,
+                |later, path| {
+                    let is_as_strict = later.frozen_for() >= rule.frozen_for()
+                        && (later.order == rule.order || later.order == Some(Order::Rising));
+                    later.tool == rule.tool && is_as_strict && later.covers(path)
+                },
+            )
+        });
+        for (earlier, later) in [
+            (&mut before.guard_numbers, &after.guard_numbers),
+            (&mut before.guard_serial, &after.guard_serial),
+            (&mut before.guard_path, &after.guard_path),
+        ] {
+            earlier.retain(|it| {
+                !self.goes_on(
+                    std::slice::from_ref(it),
+                    |_| true,
+                    later,
+                    |later, path| later.match_around(path).is_some(),
+                )
+            });
+        }
+        let (mut ended, after, in_force) = (before.entries(), after.entries(), in_force.entries());
         ended.retain(|entry| in_force.contains(entry) && !after.contains(entry));
         if ended.is_empty() {
             return Ok(None);
@@ -92,6 +124,22 @@ impl Step<'_> {
             listed(&ended, ENDED_NAMED),
         );
         Ok(Some(gap(NAME.into(), cause, "If that is not meant, put them back.")))
+    }
+
+    /// Whether each path that a rule has guarded is guarded by one of the `later` rules of its kind. One that is
+    /// only spelt anew, widened or made stricter has not ended.
+    fn goes_on<T>(
+        &self,
+        patterns: &[PathPattern],
+        has_guarded: impl Fn(&BStr) -> bool,
+        later: &[T],
+        guards: impl Fn(&T, &BStr) -> bool,
+    ) -> bool {
+        let Ok(paths) = paths::matching(self.repository, patterns, self.after) else {
+            return false;
+        };
+        let mut paths = paths.iter().map(|path| path.as_bstr()).filter(|path| has_guarded(path));
+        !later.is_empty() && paths.all(|path| later.iter().any(|later| guards(later, path)))
     }
 
     /// The gaps that it leaves, and that were neither at its start nor on the default branch.
@@ -129,41 +177,36 @@ impl Step<'_> {
         let tops = repository.compare(self.before, self.after, "".into())?;
         let is_suspect = repository.objects()?.walk_changes("".into(), tops, |path, change| {
             let (folder, name) = path.rsplit_once_str("/").unwrap_or((b"", path));
-            let (mut goes_on, mut is_covered) = (path.is_empty(), false);
-            for guard in guards.iter().filter(|_| !path.is_empty()) {
-                let matched: Option<&BStr> = guard.pattern.match_around(path);
-                let is_suspect = match matched {
-                    Some(it) if it == path => {
-                        change.after.is_none_or(|entry| guard.flaw_in(entry).is_some())
-                    }
-                    Some(it) if it == folder => {
-                        change.before.is_none() && guard.passes_over(&spelt(name))
-                    }
-                    _ => false,
-                };
-                if is_suspect {
-                    return ControlFlow::Break(());
+            let is_suspect = |guard: &Guard<'_>| match guard.pattern.match_around(path) {
+                Some(it) if it == path => {
+                    change.after.is_none_or(|entry| guard.flaw_in(entry).is_some())
                 }
-                is_covered |= matched.is_some();
-                goes_on |=
-                    matched.map_or_else(|| guard.pattern.may_match_inside(path), |it| it == path);
+                Some(it) if it == folder => {
+                    change.before.is_none() && guard.passes_over(&spelt(name))
+                }
+                _ => false,
+            };
+            if !path.is_empty() && guards.iter().any(is_suspect) {
+                return ControlFlow::Break(());
             }
             let is_numbered =
                 || Migration::named(name.as_bstr()).is_some() || folder.ends_with(b"versions");
             if change.before.is_none()
-                && !is_covered
-                && !folder.is_empty()
                 && folders.len() < NEW_FOLDERS
                 && is_numbered()
+                && !is_provided_for(rules, folder.as_bstr())
             {
                 folders.insert(folder.into());
             }
-            ControlFlow::Continue(goes_on || (!is_covered && change.after.is_some()))
+            ControlFlow::Continue(
+                change.after.is_some() || guards.iter().any(|it| it.pattern.may_match_inside(path)),
+            )
         })?;
-        for folder in
-            folders.iter().filter(|folder| !is_suspect && !is_provided_for(rules, folder.as_bstr()))
+        for folder in folders
+            .iter()
+            .filter(|folder| !is_suspect && !folder.is_empty())
+            .map(|folder| spelt(folder))
         {
-            let folder = spelt(folder);
             let is_run = |commit: ObjectId| {
                 anyhow::Ok(tool_in(repository, commit, &folder)?.is_some_and(|tool| tool.is_run))
             };

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use fence_common::Refusal;
 
+use super::gap;
 use super::notices::{Step, headless};
 use crate::file::NAME;
 use crate::repo::{Update, branch_name, split_namespace};
@@ -17,7 +18,7 @@ impl Examined<'_> {
     /// cannot be read is left out.
     pub fn notices(&self) -> Vec<Refusal> {
         let mut notices = self.excused.clone();
-        if !self.push.reads_rules_file && self.push.rules.all_paths().next().is_none() {
+        if !self.push.reads_rules_file && !self.push.rules.looks_at_trunks() {
             return notices;
         }
         let is_a_branch = |update: &&Update| branch_name(&update.name).is_some();
@@ -40,12 +41,16 @@ impl Examined<'_> {
         let trunk = repo_rules::default_tip(repository, namespace)?;
         let lands = repository.refs.default_branches(namespace)?.contains(&update.name);
         if !lands && trunk.is_none() {
-            let has_rules = rules.orders_work()
+            let has_rules = (rules.orders_work() && rules.trunk.is_empty())
                 || (reads_rules_file && repository.entry(update.new, NAME.into())?.is_some());
             let head = repository.refs.named_by_head(namespace)?;
-            notices.extend((has_rules && rules.trunk.is_empty()).then(|| headless(head.as_ref())));
+            notices.extend(has_rules.then(|| headless(head.as_ref())));
             return Ok(());
         }
+        let displaced = repo_rules::displacing(repository, update)?;
+        notices.extend(displaced.map(|cause| {
+            gap(NAME.into(), cause, "If that is not meant, an admin must set HEAD back.")
+        }));
         let before = match (lands, update.old, update.new) {
             (_, None, None) | (false, _, None) => return Ok(()),
             (true, ..) => trunk,

@@ -56,7 +56,7 @@ pub enum Order {
 }
 
 /// Who may not edit, rename or remove a migration that has landed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FrozenFor {
     /// Anyone may, and nobody is warned.
@@ -121,13 +121,13 @@ impl Rule {
         Ok(folders)
     }
 
-    /// How many migrations its tool finds in each of its folders.
+    /// The paths of the migrations that its tool finds in each of its folders.
     pub(crate) fn census(
         &self,
         repository: &Repository,
         commit: ObjectId,
-    ) -> anyhow::Result<Vec<(String, usize)>> {
-        let (source, mut counts) = (Source::new(repository), Vec::<(String, usize)>::new());
+    ) -> anyhow::Result<Vec<(String, Vec<String>)>> {
+        let (source, mut counts) = (Source::new(repository), Vec::<(String, Vec<String>)>::new());
         let places =
             Vec::from_iter(self.folders(repository, None, commit)?.iter().map(|it| Place::at(it)));
         let is_one_sequence = self.tool.joins_folders || matches!(self.path, Paths::Together(_));
@@ -140,7 +140,10 @@ impl Rule {
                 let is_skipped = |it: &Migration| {
                     matches!(it.trouble, Some(Trouble::Odd(_))) && it.version.is_none()
                 };
-                counts.push((path.clone(), inside.filter(|it| !is_skipped(it)).count()));
+                counts.push((
+                    path.clone(),
+                    inside.filter(|it| !is_skipped(it)).map(|it| it.path.clone()).collect(),
+                ));
             }
         }
         Ok(counts)

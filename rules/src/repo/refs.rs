@@ -41,6 +41,8 @@ enum Backend {
 pub struct Refs {
     git_dir: PathBuf,
     backend: Backend,
+    /// By namespace. Each update of a push asks for them.
+    defaults: RefCell<HashMap<String, Vec<Resource>>>,
 }
 
 /// What a default branch is taken to be called where nothing says so, the likelier first.
@@ -56,12 +58,13 @@ impl Refs {
         } else {
             Backend::Files(Box::new(gix::refs::file::Store::at(git_dir.to_owned(), hash)))
         };
-        Self { git_dir: git_dir.to_owned(), backend }
+        Self { git_dir: git_dir.to_owned(), backend, defaults: RefCell::default() }
     }
 
     /// The refs of a remote, as a clone has fetched them.
     pub fn given(default_branch: Option<Resource>, tips: BTreeMap<Resource, ObjectId>) -> Self {
-        Self { git_dir: PathBuf::new(), backend: Backend::Given { default_branch, tips } }
+        let backend = Backend::Given { default_branch, tips };
+        Self { git_dir: PathBuf::new(), backend, defaults: RefCell::default() }
     }
 
     /// Looks `names` up together, so that asking about each does not start git again.
@@ -113,6 +116,9 @@ impl Refs {
     /// HEAD names. But git starts a HEAD at `master`, whatever is pushed later, so while that branch does
     /// not exist one of the [usual](usual_trunks) stands in.
     pub fn default_branches(&self, namespace: &str) -> anyhow::Result<Vec<Resource>> {
+        if let Some(known) = self.defaults.borrow().get(namespace) {
+            return Ok(known.clone());
+        }
         let mut names = Vec::from_iter(self.named_by_head(namespace)?);
         if matches!(self.backend, Backend::Given { .. }) {
             return Ok(names);
@@ -124,6 +130,7 @@ impl Refs {
             let usual = Resource::from_ref(format!("{namespace}{usual}").as_bytes());
             names.extend((!names.contains(&usual)).then_some(usual));
         }
+        self.defaults.borrow_mut().insert(namespace.to_owned(), names.clone());
         Ok(names)
     }
 

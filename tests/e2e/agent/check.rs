@@ -194,7 +194,7 @@ fn the_base_of_a_stacked_request_has_not_landed() {
     for project in [Project::new(""), Project::under(SOUND, "")] {
         let check = || project.in_ci("b", "git fence check --agent --base a");
         project.play("on -b a; add db/2_a.sql; on -b b; add db/2_a.sql better; add db/3_b.sql; on a; add db/4_a.sql");
-        check().omits("landed").ok();
+        check().says("a is no trunk").omits("has landed").ok();
         project.play("on b; add db/1_start.sql changed");
         is_behind(&check(), "has landed on main");
         project.play("git reset -q --hard HEAD~; add db/4_b.sql");
@@ -211,4 +211,11 @@ fn it_explains_what_it_compared() {
     let ran = project.in_ci("a", "git fence check --explain");
     is_behind(&ran, "which main already has");
     snapshot!(ran.stderr.split("BEHIND").next().unwrap());
+}
+
+#[test]
+fn a_folder_too_deep_to_survey_is_only_a_warning() {
+    let project =
+        Project::under(SOUND, "add $(printf 'd/%.0s' $(seq 300))file; on -b a; add db/2_a.sql");
+    project.check("a").says("may be merged").says("beyond the limit of 256").ok();
 }

@@ -4,6 +4,7 @@ use fence_tests::sandbox::{programs, tool};
 use fence_tests::{Ran, Run, Value, json, project_root};
 
 use super::check::{Project, SOUND, is_behind};
+use super::scene::advised;
 
 const CLASH: &str = "on -b a; add db/2_a.sql; on main; add db/2_b.sql";
 const ACTIONS: &str = "GITHUB_ACTIONS=true GITHUB_EVENT_PATH=$HOME/event.json";
@@ -68,7 +69,9 @@ fn a_label_lets_one_request_through_but_not_a_broken_file() {
     project
         .in_ci("a", &format!("{gitlab},no-git-fence-override git fence check"))
         .refused("BEHIND");
-    project.in_ci("a", &format!("{gitlab} FENCE_OVERRIDE=true git fence check")).ok();
+    let on_a_branch = "GITLAB_CI=true CI_COMMIT_BRANCH=a git fence check";
+    project.in_ci("a", on_a_branch).refused("BEHIND").says("FENCE_OVERRIDE=true").omits("label");
+    project.in_ci("a", &format!("FENCE_OVERRIDE=true {on_a_branch}")).ok();
 
     project.play("on a; echo oops >>.git-fence.toml; add ./code");
     request(&project, "a", "main", &["git-fence-override"]);
@@ -104,6 +107,14 @@ fn a_branchs_pipeline_goes_by_the_nearest_trunk_and_always_leaves_a_report() {
         ran.says(&format!("may be merged into {base}")).ok();
         assert_eq!(report(&project), json!([]));
     }
+    project.play("on release; git merge -q fix");
+    project.in_ci("release", "GITLAB_CI=true CI_COMMIT_TAG=v1 git fence check").ok();
+    let before = project.remote.tip("release").unwrap();
+    project.play("add db/2_again.sql; add ./more");
+    let pushed = format!(
+        "GITLAB_CI=true CI_COMMIT_BRANCH=release CI_COMMIT_BEFORE_SHA={before} git fence check"
+    );
+    is_behind(&project.in_ci("release", &pushed), "has the number 2");
 }
 
 #[test]
@@ -131,10 +142,16 @@ fn a_fork_is_judged_against_its_parent() {
             "{gitlab} CI_MERGE_REQUEST_PROJECT_URL=file://$HOME/shop CI_MERGE_REQUEST_TARGET_BRANCH_NAME=main git fence check"
         ),
         format!("{gitlab} CI_COMMIT_BRANCH=main CI_OPEN_MERGE_REQUESTS='shop!7' git fence check"),
+        format!(
+            "{gitlab} CI_COMMIT_BRANCH=main FENCE_PROJECT_URL=file://$HOME/shop.git git fence check"
+        ),
         format!("{ACTIONS} git fence check"),
     ] {
         is_behind(&in_the_fork(&command), "which main already has as 2_b.sql");
     }
+    let refused = in_the_fork("git fence check --remote file://$HOME/shop.git");
+    let [add, fix] = &advised(&refused)[..2] else { panic!() };
+    in_the_fork(&format!("{add}; {fix}")).says("2_b.sql").says("git fence reviewed");
     in_the_fork("git fence check --remote parent").refused("INVALID").says("--remote");
     let closed =
         format!("http://me:secret@127.0.0.1:{}/shop.git", fence_tests::sandbox::free_port());

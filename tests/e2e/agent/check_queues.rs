@@ -14,7 +14,8 @@ enum Told {
     Nothing,
 }
 
-const METHODS: [&str; 3] = [
+const METHODS: [&str; 4] = [
+    r#"base=$(git rev-parse HEAD); git cherry-pick $(git merge-base main $1)..$1; on --detach $base; git merge -q --no-ff -m Merge HEAD@{1}"#,
     "git merge -q --no-ff -m Merge $1",
     "git merge -q --squash $1; git commit -qm \"Squash $1\"",
     "git cherry-pick $(git merge-base main $1)..$1",
@@ -118,4 +119,21 @@ fn a_forks_own_history_is_no_queue() {
          git push -q origin HEAD:refs/pull/1/head; on main",
     );
     project.check("refs/pull/1/head").ok();
+}
+
+#[test]
+fn one_run_for_a_batch_judges_each_step_in_it() {
+    let project =
+        Project::under(SOUND, &format!("on -b stale; add lock/a; on main; add lock/b; {ASIDE}"));
+    project.play(
+        "on --detach main; git merge -q --no-ff -m One stale; git merge -q --no-ff -m Two aside
+                  git push -q origin HEAD:refs/heads/mergify/merge-queue/x; on main",
+    );
+    is_behind(&project.check("mergify/merge-queue/x"), "lock");
+}
+
+#[test]
+fn a_rebase_that_is_not_pushed_yet_is_no_queue() {
+    let project = Project::under(SOUND, "on -b a; add lock/a; on main; add lock/b; on a");
+    project.clone.sh("git rebase -q main; git fence check $(git rev-parse HEAD)");
 }

@@ -28,14 +28,21 @@ cases! {
     a_name_that_cannot_be_read: "on -b a; add adr/ADR-008-x.md", "push a" => Warned("cannot read a number from ADR-008-x.md");
     a_new_folder_of_migrations: "on -b a; add api/migrations/0001_x.sql", "git push -q origin a" => Warned("api/migrations has migrations");
 
+    a_subfolder_that_the_tool_passes_over: "add web/migrations/1_a.sql", "person main" => Warned("web/migrations has migrations");
+    one_that_only_needs_a_token: "sed -i '1a guard-path = [\"**/migrations\"]' .git-fence.toml; save more; person main; add api/migrations/1_a.sql",
+        "person main" => Warned("api/migrations has migrations");
+
     only_the_push_that_causes_it: "add api/migrations/0001_x.sql; rules nowhere goose; person main",
         "add api/migrations/0002_x.sql; add adr/2-x.md; person main" => Passes;
     nor_a_branch_that_takes_it_in: "on -b a; add code; push a; on main; git mv db schema; save move; person main; on a; merge main", "push a" => Passes;
-    what_only_looks_numbered_is_no_gap: "add site/404.html; add posts/2026-01-01-hi.md; add tests/migrations/1_x.sql; add adr/README.md",
+    what_only_looks_numbered_is_no_gap: "add site/404.html; add posts/2026-01-01-hi.md; add tests/migrations/1_x.sql; add adr/README.md; add adr/utf8.md",
         "person main" => Passes;
 
     taking_a_rule_out: "sed -i /history/d .git-fence.toml; save less", "person main" => Warned("which ends these rules: guard-history.");
     a_branch_is_told_before_its_merge: "on -b a; git rm -q .git-fence.toml; save rm", "push a" => Warned("once it is merged, this removes");
+    loosening_one: "echo 'frozen-for = \"nobody\"' >>.git-fence.toml; save less", "person main" => Warned("ends these rules: [[migrations]] goose in web.");
+    a_wider_or_stricter_one_has_not_ended: "sed -i 's|\"web\"|\"**/web\"|' .git-fence.toml; echo 'frozen-for = \"everyone\"' >>.git-fence.toml; save more",
+        "person main" => Passes;
     adding_one_ends_none: "sed -i '1a guard-path = [\"web\"]' .git-fence.toml; save more", "person main" => Passes;
 }
 
@@ -91,6 +98,13 @@ fn main_stands_in_for_a_head_that_names_no_branch() {
         "export USER=bot-1; push HEAD~2:refs/heads/master",
         Refused("DENIED", "cannot change"),
     );
+    let _ = scene.judge(
+        "push HEAD~:refs/heads/master",
+        Refused("DENIED", "takes the place of refs/heads/main"),
+    );
+    let _ =
+        scene.judge("person HEAD~:refs/heads/master", Warned("takes the place of refs/heads/main"));
+    scene.play("git -C ../shop.git update-ref -d refs/heads/master").ok();
     scene.play("git fence doctor").fails("the HEAD of origin names no branch that exists");
     let doctor = scene.play("fence-hook doctor --bare ../shop.git");
     doctor.fails("its HEAD names master, which does not exist");

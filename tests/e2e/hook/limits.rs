@@ -51,6 +51,8 @@ fn what_is_too_deep_does_not_land_and_can_be_taken_away() {
 
     let scene = self::scene("--guard-path db");
     let _ = scene.judge("deep db; add db/z; push main", too_deep);
+    let scene = under_sound();
+    let _ = scene.judge("deep db; push main", too_deep);
 }
 
 #[test]
@@ -65,8 +67,7 @@ fn a_branch_that_has_gathered_too_many_guarded_paths_can_be_deleted() {
 #[test]
 #[ignore = "slow to set up: tests/run --all runs it"]
 fn a_sequence_that_is_too_long_can_be_cut_down() {
-    let scene = scene("--repo-rules");
-    scene.play(r#"printf 'version = 2\n[[migrations]]\ntool = "goose"\npath = "db"\n' >.git-fence.toml; save rules; person main"#).ok();
+    let scene = under_sound();
     let _ = scene.judge(
         "many db/x%g 1 200000; person main",
         Refused("UNAVAILABLE", "limit of 200000 files"),
@@ -83,4 +84,10 @@ fn a_commit_that_later_walks_could_not_read_does_not_land_beneath_another() {
     scene.play("on -b a; head -c 34000000 /dev/zero | tr '\\0' x | git commit -q --allow-empty -F -; add code").ok();
     let _ = scene.judge("push a", Refused("UNAVAILABLE", "over the limit of 33554432 bytes"));
     scene.play("behind a:a; push :a").ok();
+}
+
+fn under_sound() -> Scene {
+    let scene = scene("--repo-rules");
+    scene.play(r#"printf 'version = 2\n[[migrations]]\ntool = "goose"\npath = "db"\n' >.git-fence.toml; save rules; person main"#).ok();
+    scene
 }

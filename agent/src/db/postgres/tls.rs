@@ -11,11 +11,7 @@ use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, Signatur
 
 /// `roots` is a PEM file, `system`, or `None` to encrypt without asking who the server is.
 pub fn config(roots: Option<&str>) -> anyhow::Result<ClientConfig> {
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but the HTTP client brings it anyway"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = fence_common::tls::provider();
     let algorithms = provider.signature_verification_algorithms;
     let builder =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;

@@ -10,7 +10,7 @@ use crate::git::WorkTree;
 use crate::session::config::variable;
 
 /// The label by which a maintainer lets one request through.
-pub const LABEL: &str = "git-fence-override";
+const LABEL: &str = "git-fence-override";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Service {
@@ -34,9 +34,13 @@ pub struct Job {
     /// Whether HEAD is what a merge queue has made of it, and if so what that stands on.
     pub is_queued: bool,
     pub onto: Option<String>,
+    /// For a push, where its branch was before.
+    pub before: Option<String>,
     /// The commit to judge in place of HEAD.
     pub revision: Option<String>,
-    /// Whether it has the [`LABEL`].
+    /// Whether the job is told the request's labels.
+    pub has_labels: bool,
+    /// Whether a maintainer has [let it through](Self::way_through).
     pub is_overridden: bool,
 }
 
@@ -60,6 +64,14 @@ impl Job {
             return Self::default();
         };
         Self { is_overridden: job.is_overridden || is_on("FENCE_OVERRIDE"), ..job }
+    }
+
+    /// How a maintainer lets the work through.
+    pub fn way_through(&self) -> &'static str {
+        match self.has_labels {
+            true => "the label git-fence-override",
+            false => "running the job with the variable FENCE_OVERRIDE=true",
+        }
     }
 
     fn of_actions() -> Self {
@@ -93,6 +105,7 @@ impl Job {
         else {
             return Self {
                 service,
+                before: text("/before"),
                 branch: Some(name).filter(|name| name.starts_with("refs/heads/")),
                 ..Self::default()
             };
@@ -112,6 +125,7 @@ impl Job {
             head_ref: event["pull_request"]["number"]
                 .as_u64()
                 .map(|number| format!("refs/pull/{number}/head")),
+            has_labels: true,
             is_overridden: labels.into_iter().any(|label| label["name"] == LABEL),
             ..Self::default()
         }
@@ -133,13 +147,21 @@ impl Job {
 
     fn of_gitlab() -> Self {
         let of_the_request = |name: &str| variable(&format!("CI_MERGE_REQUEST_{name}"));
+        let named = || {
+            Some(
+                variable("FENCE_PROJECT_URL")?
+                    .trim_end_matches('/')
+                    .trim_end_matches(".git")
+                    .to_owned(),
+            )
+        };
         // A branch's pipeline knows its requests only as `group/project!7,…`.
         let of_an_open_request = || {
             let requests = variable("CI_OPEN_MERGE_REQUESTS")?;
             Some(format!("{}/{}", variable("CI_SERVER_URL")?, requests.split_once('!')?.0))
         };
         let (target, source) = (
-            of_the_request("PROJECT_URL").or_else(of_an_open_request),
+            of_the_request("PROJECT_URL").or_else(named).or_else(of_an_open_request),
             of_the_request("SOURCE_PROJECT_URL"),
         );
         let here = variable("CI_PROJECT_URL").or(source.clone());
@@ -164,7 +186,9 @@ impl Job {
                 .map(|number| format!("refs/merge-requests/{number}/head")),
             is_queued,
             onto: of_the_request("TARGET_BRANCH_SHA"),
+            before: variable("CI_COMMIT_BEFORE_SHA"),
             revision: None,
+            has_labels: of_the_request("TARGET_BRANCH_NAME").is_some(),
             is_overridden: of_the_request("LABELS")
                 .is_some_and(|labels| labels.split(',').any(|it| it == LABEL)),
         }

@@ -12,10 +12,21 @@ pub struct LookedAt {
     pub warnings: Vec<Refusal>,
     /// The files that the work changes.
     pub changed: Vec<String>,
+    pub has_failed: bool,
 }
 
 impl LookedAt {
-    pub fn of(proposal: &Proposal<'_>, base_tip: ObjectId) -> anyhow::Result<Self> {
+    /// This reads more than the rules do, and refuses nothing. So a failure is only a warning.
+    pub fn of(proposal: &Proposal<'_>, base_tip: ObjectId) -> Self {
+        Self::read(proposal, base_tip).unwrap_or_else(|error| {
+            let warning = Refusal::unavailable(format!(
+                "what the rules cover was not looked into: {error:#}"
+            ));
+            Self { warnings: vec![warning], has_failed: true, ..Self::default() }
+        })
+    }
+
+    fn read(proposal: &Proposal<'_>, base_tip: ObjectId) -> anyhow::Result<Self> {
         let Proposal { repository, rules, commit, .. } = *proposal;
         let before = match repository.merge_base(commit, base_tip)? {
             Some(start) if start == commit => repository.commit(commit)?.parents.first().copied(),
@@ -41,7 +52,7 @@ impl LookedAt {
             .changed_files(before, after, "".into())?
             .into_keys()
             .map(|file| file.to_string());
-        Ok(Self { sights, warnings, changed: changed.collect() })
+        Ok(Self { sights, warnings, changed: changed.collect(), has_failed: false })
     }
 
     /// The guarantees whose rules found something, in words. `None` if none did.

@@ -5,28 +5,27 @@ mod job;
 mod looked_at;
 mod marks;
 mod subject;
+mod verdict;
 
 use anyhow::bail;
 use fence_common::advice::shell_word;
 use fence_common::{Code, Refusal, Resource, Timestamp};
-use fence_rules::branches::Branches;
+use fence_rules::ObjectId;
 use fence_rules::client::Proposal;
 use fence_rules::client::queue::is_a_queues;
 use fence_rules::coverage::notices::headless;
 use fence_rules::file::NAME;
-use fence_rules::repo::{Refs, Update};
-use fence_rules::{ObjectId, explain};
-use job::{Job, LABEL};
+use job::Job;
 use looked_at::LookedAt;
 pub use marks::inert;
-use serde_json::json;
 use subject::{Subject, commit_named, on_the_remote};
+use verdict::warning;
 
 use super::report::{self, Report};
 use super::survey;
-use crate::git::remote::{Heads, Remote, THE_CLONE, Tips};
+use crate::git::remote::{Heads, Remote, THE_CLONE};
+use crate::git::short_name;
 use crate::git::snapshot::{Snapshot, unreadable};
-use crate::git::{branch_named, short_id, short_name};
 use crate::review::order::Standpoint;
 use crate::session::config::Config;
 use crate::session::{Session, code_of};
@@ -90,16 +89,9 @@ pub fn run(
     let (Heads { mut tips, default_branch }, mut rules) =
         (snapshot.heads.clone(), snapshot.rules.clone());
     let branches = snapshot.branches()?;
-    let nearest_trunk = |tip: ObjectId| anyhow::Ok(branches.fork(tip)?.trunks.first().cloned());
-    // A job on a branch does not know where that is bound.
-    let likeliest = match &own_branch {
-        Some(name)
-            if job.branch.is_some() && branches.is_trunk(name) && tips.contains_key(name) =>
-        {
-            Some(name.clone())
-        }
-        _ if job.branch.is_some() => nearest_trunk(commit)?.map(|trunk| trunk.name),
-        _ => None,
+    let likeliest = match job.service.is_some() || job.revision.is_some() {
+        true => subject::likeliest_base(&branches, commit, own_branch.as_ref())?,
+        false => None,
     };
     let likeliest = likeliest.or(default_branch.clone()).map(|name| name.to_string());
     let Some(given) = &args.base.clone().or(base).or(likeliest) else {
@@ -118,7 +110,10 @@ pub fn run(
         source = config.remote_named(THE_CLONE);
     }
     let stacked_on = tips.get(&base).filter(|_| !branches.is_trunk(&base) && !is_a_queues(&base));
-    let stacked_for = stacked_on.map(|tip| nearest_trunk(*tip)).transpose()?.flatten();
+    let stacked_for = stacked_on
+        .map(|tip| branches.fork(*tip))
+        .transpose()?
+        .and_then(|fork| fork.trunks.first().cloned());
     // A base that is only a commit, as a merge queue gives it, becomes a branch.
     if !tips.contains_key(&base) {
         tips.insert(base.clone(), commit_named(tree, "--base", given)?);
@@ -128,7 +123,9 @@ pub fn run(
     if let Some(name) = default_branch.filter(|name| *name != base) {
         rules.trunk.push(name.as_str().parse()?);
     }
+    let before = job.before.as_deref().filter(|_| own_branch.as_ref() == Some(&base));
     let proposal = Proposal {
+        landed_from: before.map(|id| tree.commit_id(id)).transpose()?.flatten(),
         repository: &snapshot.repository,
         rules: &rules,
         commit,
@@ -142,7 +139,7 @@ pub fn run(
         now: Timestamp::now(),
     };
     if args.explain {
-        explain(&proposal, &remote, &tips)?
+        verdict::explain(&proposal, &remote, &tips)?
             .iter()
             .for_each(|line| report::note(&inert(line.clone())));
     }
@@ -153,92 +150,25 @@ pub fn run(
                 aim_at_the_local_trunk(refusal, &proposal.base);
             }
         }
-        source.name_in_advice(unreadable(error))
+        let mut error = source.name_in_advice(unreadable(error));
+        if let Some(refusal) = error
+            .downcast_mut()
+            .filter(|_| !remote.is_the_clone() && config.remote.as_ref() != Some(&remote.name))
+        {
+            subject::aim_at(&remote, &config, refusal);
+        }
+        error
     };
     let mut report = if args.fix {
         fix::run(session, &source, &snapshot, &proposal, &tips).map_err(reword)?
     } else {
         let verdict = proposal.judge(tips.clone()).map_err(reword);
-        let mut seen = match LookedAt::of(&proposal, tips[&proposal.base]) {
-            Err(error) if verdict.is_ok() => return Err(reword(error)),
-            seen => seen.unwrap_or_default(),
-        };
+        let mut seen = LookedAt::of(&proposal, tips[&proposal.base]);
         seen.warnings.extend(is_headless.then(|| headless(None)));
-        let (refusal, is_overridden) = settle(verdict, &job, &mut seen.warnings)?;
-        if let Some(service) = job.service {
-            marks::leave(
-                service,
-                tree,
-                &seen.changed,
-                (refusal.as_ref(), &seen.warnings),
-                as_json,
-            )?;
-        }
-        if let Some(refusal) = refusal {
-            seen.warnings.iter().for_each(|it| report::note(&inert(warning(it))));
-            bail!(refusal);
-        }
-        passed(&proposal, &seen, is_overridden)
+        verdict::give(tree, &proposal, verdict, seen, (&job, as_json))?
     };
     report.lines.extend(snapshot.offline.clone());
     Ok(report)
-}
-
-/// The refusal that stands, and whether the label has lifted one. All else is added to `warnings`.
-fn settle(
-    verdict: anyhow::Result<Vec<Refusal>>,
-    job: &Job,
-    warnings: &mut Vec<Refusal>,
-) -> anyhow::Result<(Option<Refusal>, bool)> {
-    match verdict.map_err(anyhow::Error::downcast::<Refusal>) {
-        Ok(more) => drop(warnings.splice(..0, more)),
-        Err(Ok(refusal)) if job.is_overridden && refusal.code == Code::Behind => {
-            warnings.insert(0, Refusal { remedy: None, ..refusal });
-            return Ok((None, true));
-        }
-        Err(Ok(mut refusal)) => {
-            // Nobody can add a flag to one run of a job.
-            if let (Some(remedy), Some(_), Code::Behind) =
-                (&mut refusal.remedy, job.service, refusal.code)
-            {
-                remedy.truncate(remedy.find(" To overrule this").unwrap_or(remedy.len()));
-                *remedy += &format!(" A maintainer can let it through, by the label {LABEL}.");
-            }
-            return Ok((Some(refusal), false));
-        }
-        Err(Err(error)) => return Err(error),
-    }
-    Ok((None, false))
-}
-
-fn explain(
-    proposal: &Proposal<'_>,
-    remote: &Remote<'_>,
-    tips: &Tips,
-) -> anyhow::Result<Vec<String>> {
-    let Proposal { repository, rules, commit, base, now, .. } = proposal;
-    let repository = repository.with_refs(Refs::given(Some(base.clone()), tips.clone()));
-    let name = proposal
-        .own_branch
-        .clone()
-        .filter(|name| name != base)
-        .unwrap_or_else(|| branch_named("HEAD"));
-    let update = Update { name, old: None, new: Some(*commit) };
-    let whose = if proposal.is_agents { "an agent's" } else { "a person's" };
-    let mut lines = vec![format!(
-        "Taken for {whose} work, on its way into {}.",
-        remote.spelling(base.as_str())
-    )];
-    lines.extend(proposal.stacked_for.iter().map(|trunk| {
-        format!("That is no trunk. Only what {} has, has landed.", trunk.short_name())
-    }));
-    lines.extend(proposal.queued.iter().map(|queued| {
-        let [head, onto] = [queued.head, queued.onto]
-            .map(|id| id.map_or("not given".into(), |id| short_id(&id.to_string()).to_owned()));
-        format!("It is in a merge queue. The request's head: {head}. What it stands on: {onto}.")
-    }));
-    lines.extend(explain::compared(&Branches::read(&repository, "", rules, *now)?, &[&update]));
-    Ok(lines)
 }
 
 /// Has a refusal's advice mend the work for the local `trunk`. Unless told, it would go by the remote's.
@@ -259,6 +189,7 @@ pub(super) fn by_an_agent(snapshot: &Snapshot, commit: ObjectId, base: Resource)
         base,
         stacked_for: None,
         queued: None,
+        landed_from: None,
         discards: &[],
         is_agents: true,
         is_read_by_a_person: false,
@@ -286,36 +217,4 @@ pub(super) fn work_in_progress(
         }
         Err(error) => Err(error),
     }
-}
-
-fn passed(proposal: &Proposal<'_>, seen: &LookedAt, is_overridden: bool) -> Report {
-    let (id, base) = (proposal.commit.to_string(), short_name(proposal.base.as_str()));
-    let may = format!("{} may be merged into {base}", short_id(&id));
-    let mut lines = vec![match seen.guarantees() {
-        _ if is_overridden => format!("{may}, but only by the label {LABEL}."),
-        Some(names) => format!("{may}: it passes {names}."),
-        None if seen.sights.is_empty() => format!(
-            "Nothing was checked, since {NAME} has no [[migrations]], guard-numbers or guard-serial."
-        ),
-        None => "Nothing was checked, since the rules find nothing here to judge.".to_owned(),
-    }];
-    lines.extend(
-        seen.sights
-            .iter()
-            .map(|it| format!("  {} looked at {}: {}.", it.guarantee, it.path, it.found)),
-    );
-    lines.extend(seen.warnings.iter().map(warning));
-    let json = json!({
-        "commit": id,
-        "base": base,
-        "checked": seen.guarantees().is_some(),
-        "looked_at": seen.sights,
-        "overridden": is_overridden,
-        "warnings": seen.warnings,
-    });
-    Report::new(json, lines)
-}
-
-fn warning(refusal: &Refusal) -> String {
-    format!("Warning: {}", refusal.in_one_line())
 }

@@ -1,8 +1,10 @@
 //! Works out what is to be judged, and against what: from the flags, then the job, then the clone.
 
 use anyhow::bail;
-use fence_common::{Refusal, Resource};
+use fence_common::advice::shell_word;
+use fence_common::{Code, Refusal, Resource};
 use fence_rules::ObjectId;
+use fence_rules::branches::Branches;
 use fence_rules::client::queue::{Queued, is_a_queues};
 use fence_rules::file::{self, Found};
 
@@ -128,7 +130,7 @@ impl Subject {
         let own_branch = match &job.branch {
             Some(name) => Some(branch_named(name)),
             None if job.service.is_some() && (job.fork.is_some() || job.head.is_some()) => None,
-            None => own_branch(remote, revision)?,
+            None => own_branch(remote, revision, commit)?,
         };
         // A job may check out a trial merge of the request, or only its base. The request itself is judged, unless
         // the merge has broken the rules file.
@@ -151,6 +153,33 @@ impl Subject {
     }
 }
 
+/// A job on a branch or a tag does not know where that is bound. It is taken to be for the nearest trunk, or to be one.
+pub fn likeliest_base(
+    branches: &Branches<'_>,
+    commit: ObjectId,
+    branch: Option<&Resource>,
+) -> anyhow::Result<Option<Resource>> {
+    let itself = branches.trunks.iter().find(|trunk| Some(&trunk.name) == branch);
+    Ok(itself.or(branches.fork(commit)?.trunks.first()).map(|trunk| trunk.name.clone()))
+}
+
+/// Has a refusal's advice lead to `remote`, which is not the one that its reader's clone would choose.
+pub fn aim_at(remote: &Remote<'_>, config: &Config, refusal: &mut Refusal) {
+    let (Some(remedy), Code::Behind) = (&mut refusal.remedy, refusal.code) else { return };
+    let (fix, name) = ("git fence check --fix", shell_word(remote.name.as_bytes()));
+    *remedy = remedy.replace(fix, &format!("{fix} --remote {name}"));
+    if config.url_of(&remote.name).is_none() {
+        let address = match remote.address.split_once("://").zip(remote.address.rsplit_once('@')) {
+            Some(((scheme, _), (_, host))) if scheme.starts_with("http") => {
+                format!("{scheme}://{host}")
+            }
+            _ => remote.address.clone(),
+        };
+        let add = format!("git remote add {name} {}", shell_word(address.as_bytes()));
+        *remedy = format!("Unless your clone has that remote, run `{add}`. {remedy}");
+    }
+}
+
 pub fn commit_named(tree: &WorkTree, field: &str, name: &str) -> anyhow::Result<ObjectId> {
     let missing = || Refusal::invalid(field, format!("{name} is not a branch or commit here"));
     Ok(tree.commit_id(name)?.ok_or_else(missing)?)
@@ -163,8 +192,17 @@ pub fn on_the_remote(remote: &Remote<'_>, name: &str) -> Resource {
     branch_named(name)
 }
 
-fn own_branch(remote: &Remote<'_>, revision: &str) -> anyhow::Result<Option<Resource>> {
+fn own_branch(
+    remote: &Remote<'_>,
+    revision: &str,
+    commit: ObjectId,
+) -> anyhow::Result<Option<Resource>> {
     let full_name = ["rev-parse", "--symbolic-full-name", "--verify", "--end-of-options", revision];
     let name = remote.tree.output(&full_name)?;
-    Ok(name.starts_with("refs/").then(|| on_the_remote(remote, &name)))
+    if name.starts_with("refs/") {
+        return Ok(Some(on_the_remote(remote, &name)));
+    }
+    // A commit that is the tip of a local branch is that branch's.
+    let at_it = remote.tree.local_branches()?.into_iter().find(|(_, tip)| *tip == commit);
+    Ok(at_it.map(|(name, _)| name))
 }
