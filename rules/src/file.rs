@@ -4,6 +4,7 @@
 
 use std::path::Path;
 
+use anyhow::Context;
 use fence_common::limits::{GUARDED_PATHS, RULES_FILE_BYTES};
 use fence_common::text::place_in;
 use gix::ObjectId;
@@ -155,7 +156,8 @@ pub fn read(repository: &Repository, commit: Option<ObjectId>) -> anyhow::Result
     if !matches!(entry.kind, EntryKind::Blob | EntryKind::BlobExecutable) {
         return Ok(Found::Broken(format!("{NAME} must be a plain file, not a link or a folder")));
     }
-    Ok(match repository.objects()?.blob(entry.id, RULES_FILE_BYTES)? {
+    let content = repository.objects()?.blob_if_there(entry.id, RULES_FILE_BYTES)?;
+    Ok(match content.with_context(|| format!("object {} is missing", entry.id))? {
         Some(content) => parse(&content).map_or_else(Found::Broken, Found::Sound),
         None => Found::Broken(too_large()),
     })

@@ -22,6 +22,7 @@ const TAG_DEPTH: usize = 32;
 const PACK_CACHE_BYTES: usize = 8 << 20;
 /// The size of the trees that are kept once they are read. When it is reached, all are forgotten.
 const KEPT_TREE_BYTES: usize = 8 << 20;
+const KEPT_COMMITS: usize = 32;
 
 /// Where a repository keeps its objects.
 #[derive(Clone, Debug)]
@@ -68,6 +69,10 @@ pub struct Objects {
     /// A trunk's folder is compared with many others, and each rule walks the same changes.
     trees: RefCell<gix::hashtable::HashMap<ObjectId, Rc<[u8]>>>,
     tree_bytes: Cell<usize>,
+    /// The first commits that were read, which are the tips that every rule asks about.
+    commits: RefCell<gix::hashtable::HashMap<ObjectId, Commit>>,
+    /// To be sure that the repository lacks an object, gix lists its packs again. So that is asked once.
+    are_new: RefCell<gix::hashtable::HashMap<ObjectId, bool>>,
 }
 
 fn open_store(folder: &Path, hash: Kind) -> anyhow::Result<gix::odb::Handle> {
@@ -112,13 +117,20 @@ impl Objects {
             buffer: RefCell::default(),
             trees: RefCell::default(),
             tree_bytes: Cell::new(0),
+            commits: RefCell::default(),
+            are_new: RefCell::default(),
         })
     }
 
-    /// The repository's one store, if the object that was read last was there.
+    /// The repository's one store, if the object that was read last was there. A wrong guess costs more than a
+    /// right one saves, so none is made for a small push.
     fn likely_store(&self) -> Option<&gix::odb::Handle> {
         match self.stored.as_slice() {
-            [only] if !self.was_in_quarantine.get() => Some(only),
+            [only]
+                if !self.was_in_quarantine.get() && self.commits.borrow().len() == KEPT_COMMITS =>
+            {
+                Some(only)
+            }
             _ => None,
         }
     }
@@ -150,12 +162,17 @@ impl Objects {
 
     /// Whether the object came with the push, and the repository did not have it before.
     pub fn is_new(&self, id: ObjectId) -> bool {
-        self.quarantine.as_ref().is_some_and(|quarantine| quarantine.exists(&id))
-            && !self.stored.iter().any(|store| store.exists(&id))
+        let Some(quarantine) = &self.quarantine else { return false };
+        let is_new =
+            || quarantine.exists(&id) && !self.stored.iter().any(|store| store.exists(&id));
+        *self.are_new.borrow_mut().entry(id).or_insert_with(is_new)
     }
 
     /// The commit that `id` is or tags. `None` if that is a tree or a blob.
     pub fn peel(&self, mut id: ObjectId) -> anyhow::Result<Option<ObjectId>> {
+        if self.commits.borrow().contains_key(&id) {
+            return Ok(Some(id));
+        }
         let mut buffer: Vec<u8> = Vec::new();
         for _ in 0..TAG_DEPTH {
             let object = self.read(id, &mut buffer)?;
@@ -172,6 +189,18 @@ impl Objects {
 
     /// `None` if `id` is no commit, or is missing, as beyond the edge of a shallow clone.
     pub fn commit(&self, id: ObjectId) -> anyhow::Result<Option<Commit>> {
+        if let Some(commit) = self.commits.borrow().get(&id) {
+            return Ok(Some(commit.clone()));
+        }
+        let commit = self.read_commit(id)?;
+        let mut kept = self.commits.borrow_mut();
+        if kept.len() < KEPT_COMMITS {
+            kept.extend(commit.clone().map(|commit| (id, commit)));
+        }
+        Ok(commit)
+    }
+
+    fn read_commit(&self, id: ObjectId) -> anyhow::Result<Option<Commit>> {
         let unreadable =
             |error: &dyn std::fmt::Display| anyhow!("cannot read commit {id}: {error}");
         if let Some(graph) = &self.commit_graph

@@ -43,6 +43,8 @@ pub struct Refs {
     backend: Backend,
     /// By namespace. Each update of a push asks for them.
     defaults: RefCell<HashMap<String, Vec<Resource>>>,
+    /// Their tips, which every rule asks for.
+    default_tips: RefCell<HashMap<Resource, Option<ObjectId>>>,
 }
 
 /// What a default branch is taken to be called where nothing says so, the likelier first.
@@ -58,13 +60,23 @@ impl Refs {
         } else {
             Backend::Files(Box::new(gix::refs::file::Store::at(git_dir.to_owned(), hash)))
         };
-        Self { git_dir: git_dir.to_owned(), backend, defaults: RefCell::default() }
+        Self {
+            git_dir: git_dir.to_owned(),
+            backend,
+            defaults: RefCell::default(),
+            default_tips: RefCell::default(),
+        }
     }
 
     /// The refs of a remote, as a clone has fetched them.
     pub fn given(default_branch: Option<Resource>, tips: BTreeMap<Resource, ObjectId>) -> Self {
         let backend = Backend::Given { default_branch, tips };
-        Self { git_dir: PathBuf::new(), backend, defaults: RefCell::default() }
+        Self {
+            git_dir: PathBuf::new(),
+            backend,
+            defaults: RefCell::default(),
+            default_tips: RefCell::default(),
+        }
     }
 
     /// Looks `names` up together, so that asking about each does not start git again.
@@ -124,8 +136,12 @@ impl Refs {
             return Ok(names);
         }
         for usual in usual_trunks() {
-            if names.last().map(|name| self.tip(name)).transpose()?.flatten().is_some() {
-                break;
+            if let Some(name) = names.last() {
+                let tip = self.tip(name)?;
+                self.default_tips.borrow_mut().insert(name.clone(), tip);
+                if tip.is_some() {
+                    break;
+                }
             }
             let usual = Resource::from_ref(format!("{namespace}{usual}").as_bytes());
             names.extend((!names.contains(&usual)).then_some(usual));
@@ -154,6 +170,9 @@ impl Refs {
 
     /// Where a ref that is not symbolic points.
     pub fn tip(&self, name: &Resource) -> anyhow::Result<Option<ObjectId>> {
+        if let Some(tip) = self.default_tips.borrow().get(name) {
+            return Ok(*tip);
+        }
         let store = match &self.backend {
             Backend::Files(store) => store,
             Backend::Reftable { .. } => return Ok(self.listed(name)?.map(|listed| listed.tip)),
