@@ -57,7 +57,7 @@ impl Proof {
             Err(error) => Err(Problem::new(
                 "--url",
                 format!("{error:#}"),
-                "Give a repository that is on this host, and that you may push to. If the \
+                "Give a repository that is on this host, and see that git can log in and push there. If the \
                  server's configuration has changed since it started, restart it.",
             )),
         }

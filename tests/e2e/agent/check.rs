@@ -141,6 +141,10 @@ fn it_says_what_it_looked_at_and_claims_nothing_for_a_rule_that_finds_nothing() 
         .says("Sound looked at db: 2 migrations of goose")
         .omits("Warning")
         .ok();
+    project
+        .in_ci("a", "touch db/1_b.sql notes; git fence check")
+        .says("so not judged: db/1_b.sql.")
+        .ok();
 
     for (path, warning) in [
         ("db/*.sql", "matches only files"),

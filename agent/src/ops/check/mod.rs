@@ -9,8 +9,10 @@ mod verdict;
 
 use anyhow::bail;
 use fence_common::advice::shell_word;
+use fence_common::text::listed;
 use fence_common::{Code, Refusal, Resource, Timestamp};
 use fence_rules::ObjectId;
+use fence_rules::bstr::{BString, ByteSlice};
 use fence_rules::client::Proposal;
 use fence_rules::client::queue::is_a_queues;
 use fence_rules::coverage::notices::headless;
@@ -167,6 +169,18 @@ pub fn run(
         seen.warnings.extend(is_headless.then(|| headless(None)));
         verdict::give(tree, &proposal, verdict, seen, (&job, as_json))?
     };
+    if !args.fix && job.service.is_none() && args.revision == "HEAD" {
+        let is_judged = |file: &BString| {
+            rules.all_paths().any(|path| path.match_around(file.as_bstr()).is_some())
+        };
+        let left_out = Vec::from_iter(
+            tree.uncommitted()?.into_iter().filter(is_judged).map(|file| file.to_string()),
+        );
+        report.lines.extend(
+            (!left_out.is_empty())
+                .then(|| format!("Not committed, and so not judged: {}.", listed(&left_out, 3))),
+        );
+    }
     report.lines.extend(snapshot.offline.clone());
     Ok(report)
 }

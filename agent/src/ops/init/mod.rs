@@ -70,12 +70,9 @@ pub fn run(tree: &WorkTree, args: &Args) -> anyhow::Result<Report> {
         };
         lines.push(format!("{verb} {NAME}."));
         lines.extend(draft.lines.iter().cloned());
-        lines.extend(
-            draft
-                .lines
-                .is_empty()
-                .then(|| "No folder of migrations was found. Add your own paths to it.".into()),
-        );
+        lines.extend(draft.lines.is_empty().then(|| {
+            "No folder of migrations was found. Add your own paths to the file's guard-path.".into()
+        }));
         lines.extend((args.upgrade && was_version_1).then(|| VERSION_2.to_owned()));
         lines.extend(existing.is_none().then(|| {
             "Lock files are left out. To take turns on one, add it to guard-path.".into()
