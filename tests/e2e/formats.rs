@@ -200,8 +200,8 @@ fn the_migrations_in_the_second_rules_file() {
     check("src/sql/V1__b.sql").ok();
     check("src/java/V2__B.java").refused("BEHIND").says("has the number V2");
     check("src/sql/V2__a.sql").refused("BEHIND").says("has landed");
-    check("shop/migrations/0001_a.py").says("Warning").ok();
-    check("tests/migrations/0001_a.py").omits("Warning").ok();
+    check("shop/migrations/0001_a.py").says("has no class Migration").ok();
+    check("tests/migrations/0001_a.py").omits("has no class Migration").ok();
 }
 
 /// B's 0042 came before A's, and a work tree that had a grant has been removed.
