@@ -70,7 +70,8 @@ cases! {
     an_agent_may_build_on_a_persons_edit: "on -b b; sql db/0041_start.sql edited; person b; on -b a",
         "sql db/0042_a.sql; push a a:b" => Passes;
     but_not_land_it: "on -b b; sql db/0041_start.sql edited; person b", "push b:main" => Behind("has landed on main");
-    a_folder_may_be_moved_unchanged: "", "mkdir apps; git mv shop apps; git mv db schema; save move; push main" => Passes;
+    a_folder_may_be_moved_unchanged: "", "mkdir apps; git mv shop apps; git mv db schema; save move; push main"
+        => Warned("schema has migrations (goose), and no rule covers it");
     and_keeps_its_old_faults: &format!("{FORK}; merge a; person {OVERRULE} main"), "mkdir apps; git mv shop apps; save move; push main" => Passes;
     but_not_with_an_edit: "", "git mv db schema; sql schema/0041_start.sql edited; push main" => Behind("has landed on main");
     an_agent_may_mend_an_older_version: &format!("{LATE}; merge a; person {OVERRULE} main; on -b mend"),
@@ -146,7 +147,10 @@ fn check_is_right_in_the_clones_that_ci_makes() {
     let in_ci = |flags: &str| {
         team.a(&format!("cd; rm -rf ci; git clone -q {flags} -b a file://$HOME/shop.git ci; cd ci; git fence check"))
     };
-    in_ci("--filter=blob:none").omits("Warning").ok();
+    // The scene's one empty folder is all that there is to warn of.
+    let passed = in_ci("--filter=blob:none");
+    assert_eq!(passed.to_string().matches("Warning").count(), 1, "{passed}");
+    passed.says(r#"Warning: "src/java""#).ok();
     team.person("squash b");
     for flags in ["--depth 1", "--filter=blob:none"] {
         in_ci(flags).refused("BEHIND").says("2 heads");
