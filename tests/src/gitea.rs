@@ -69,7 +69,7 @@ impl Gitea {
         let mut command = self.sandbox.unprivileged(self.sandbox.path("gitea/gitea"));
         command.env("HOME", self.sandbox.path("gitea")).env("PATH", "/usr/local/bin:/usr/bin:/bin");
         // Gitea starts itself again for each hook, and would spend much of that collecting garbage.
-        command.env("GOGC", "400");
+        command.env("GOGC", "off").env("GOMEMLIMIT", "512MiB");
         command.env(
             "USER",
             if is_root() {
