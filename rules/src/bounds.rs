@@ -71,7 +71,7 @@ pub fn read_new_commits(repository: &Repository, updates: &[&Update]) -> anyhow:
     let branches = updates.iter().filter(|update| branch_name(&update.name).is_some());
     let mut pending: Vec<ObjectId> = branches.filter_map(|update| update.new).collect();
     while let Some(id) = pending.pop() {
-        if seen.insert(id) && objects.is_new(id) {
+        if seen.insert(id) && objects.came_with_the_push(id) {
             pending.extend(objects.commit(id)?.into_iter().flat_map(|commit| commit.parents));
         }
     }

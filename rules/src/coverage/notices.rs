@@ -176,6 +176,10 @@ impl Step<'_> {
             (self.repository, Guard::all(rules), BTreeSet::<BString>::new());
         let tops = repository.compare(self.before, self.after, "".into())?;
         let is_suspect = repository.objects()?.walk_changes("".into(), tops, |path, change| {
+            // An edit opens none. That takes a name that comes, goes or changes its kind.
+            if change.before.map(|it| it.kind) == change.after.map(|it| it.kind) {
+                return ControlFlow::Continue(true);
+            }
             let (folder, name) = path.rsplit_once_str("/").unwrap_or((b"", path));
             let is_suspect = |guard: &Guard<'_>| match guard.pattern.match_around(path) {
                 Some(it) if it == path => {

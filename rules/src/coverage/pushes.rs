@@ -60,7 +60,7 @@ impl Examined<'_> {
                 let objects = repository.objects()?;
                 repository
                     .first_parents(tip)
-                    .find(|id| !id.as_ref().is_ok_and(|id| objects.is_new(*id)))
+                    .find(|id| !id.as_ref().is_ok_and(|id| objects.came_with_the_push(*id)))
                     .transpose()?
             }
         };

@@ -160,11 +160,19 @@ impl Objects {
         self.quarantine.iter().chain(&self.stored).any(|store| store.exists(&id))
     }
 
-    /// Whether the object came with the push, and the repository did not have it before.
+    /// Whether the object is in the push. The repository may have it too.
+    pub(crate) fn came_with_the_push(&self, id: ObjectId) -> bool {
+        self.quarantine.as_ref().is_some_and(|quarantine| quarantine.exists(&id))
+    }
+
+    /// Whether the object came with the push, and the repository did not have it before. That takes several
+    /// system calls, which is too much for each commit of a long walk.
     pub fn is_new(&self, id: ObjectId) -> bool {
-        let Some(quarantine) = &self.quarantine else { return false };
+        if self.quarantine.is_none() {
+            return false;
+        }
         let is_new =
-            || quarantine.exists(&id) && !self.stored.iter().any(|store| store.exists(&id));
+            || self.came_with_the_push(id) && !self.stored.iter().any(|store| store.exists(&id));
         *self.are_new.borrow_mut().entry(id).or_insert_with(is_new)
     }
 
