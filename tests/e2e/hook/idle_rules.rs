@@ -25,6 +25,8 @@ cases! {
     the_same_on_a_branch: "on -b a; rules db/migratoins goose", "push a" => Warned("matches nothing");
     a_folder_that_moves: "git mv db schema; save move", "person main" => Warned(r#""db/migrations" in guard-numbers matches nothing"#);
     a_folder_that_becomes_a_link: "git mv db/migrations sql; ln -s ../sql db/migrations; save link", "person main" => Warned("only a link");
+    a_folder_that_becomes_a_file: "git rm -qr adr; add adr", "person main" => Warned("matches only files");
+    a_gap_that_is_several_commits_back: "on -b a; add adr/ADR-9-x.md; add one; add two", "push a" => Warned("ADR-9-x.md");
     a_name_that_cannot_be_read: "on -b a; add adr/ADR-008-x.md", "push a" => Warned("cannot read a number from ADR-008-x.md");
     a_new_folder_of_migrations: "on -b a; add api/migrations/0001_x.sql", "git push -q origin a" => Warned("api/migrations has migrations");
 
@@ -34,6 +36,7 @@ cases! {
 
     only_the_push_that_causes_it: "add api/migrations/0001_x.sql; rules nowhere goose; person main",
         "add api/migrations/0002_x.sql; add adr/2-x.md; person main" => Passes;
+    nor_an_edit_of_what_cannot_be_read: "add adr/ADR-9-x.md; person main; echo more >>adr/ADR-9-x.md; save edit", "person main" => Passes;
     nor_a_branch_that_takes_it_in: "on -b a; add code; push a; on main; git mv db schema; save move; person main; on a; merge main", "push a" => Passes;
     what_only_looks_numbered_is_no_gap: "add site/404.html; add posts/2026-01-01-hi.md; add tests/migrations/1_x.sql; add adr/README.md; add adr/utf8.md",
         "person main" => Passes;
